@@ -1,0 +1,19 @@
+"""What can go wrong with the Kubernetes API, split by what the caller should do about it."""
+
+
+class CredentialsError(Exception):
+    """There is no usable kubeconfig or service account."""
+
+
+class ApiError(Exception):
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Unanswered(ApiError):
+    """The API gave no verdict (no connection, a timeout, 401, 429 or 5xx): nothing was learnt."""
+
+
+class Refused(ApiError):
+    """The API understood the request and said no."""

@@ -1,0 +1,1 @@
+"""Stubs of the phase-detail service, generated from proto/ by `make proto`."""

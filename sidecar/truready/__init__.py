@@ -1,0 +1,1 @@
+"""A sidecar that makes a controller's Pod Ready only when the controller can do its job."""
