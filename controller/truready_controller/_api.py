@@ -8,7 +8,7 @@ import contextlib
 import json
 import os
 import random
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, Self
@@ -80,7 +80,9 @@ class Api:
     async def get(self, path: str, query: Query | None = None) -> Json:
         return await self.request("GET", path, query=query)
 
-    async def watch(self, path: str, query: Query, version: str) -> AsyncIterator[tuple[str, Json]]:
+    async def watch(
+        self, path: str, query: Query, version: str
+    ) -> AsyncGenerator[tuple[str, Json]]:
         """Yield each event's type and object after `version`, until the caller must list again."""
         seconds = random.randint(300, 600)
         query = {**query, "watch": "1", "resourceVersion": version, "timeoutSeconds": str(seconds)}

@@ -1,0 +1,5 @@
+import sys
+
+from truready.cli import main
+
+sys.exit(main())

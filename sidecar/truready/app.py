@@ -1,0 +1,59 @@
+"""`truready run`: starts the servers and the checks, owns their tasks, and stops them."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+from dataclasses import replace
+
+from truready.board import Board
+from truready.checks import jobs_for
+from truready.checks.base import Context
+from truready.core.judge import Judge
+from truready.errors import InputError
+from truready.policy.model import Policy
+from truready.serve.grpc_health import serve_grpc
+from truready.serve.http import serve_http
+from truready.settings import Settings
+from truready_controller._api_errors import CredentialsError
+
+log = logging.getLogger("truready")
+
+
+async def run(policy: Policy, settings: Settings) -> None:
+    """Serve until SIGTERM or SIGINT."""
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with contextlib.AsyncExitStack() as stack:
+        api = None
+        if policy.needs_api:
+            from truready_controller._api import Api  # 20 MiB, so only when it is needed
+
+            try:
+                api = await Api.connect("truready", settings.kubeconfig)
+            except CredentialsError as error:
+                raise InputError(
+                    f"the policy needs a cluster, but {error}; in a pod, mount the service "
+                    "account's token, and elsewhere pass --kubeconfig"
+                ) from error
+            await stack.enter_async_context(api)
+            namespace = settings.pod.namespace or api.namespace
+            settings = replace(settings, pod=replace(settings.pod, namespace=namespace))
+        board = Board(Judge(policy, settings.pod, observe=settings.observe))
+        await stack.enter_async_context(serve_http(board, policy, settings))
+        await stack.enter_async_context(serve_grpc(board, settings.grpc))
+        stack.callback(board.close)
+        log.info(
+            "%s the policy, with HTTP on %s and gRPC on %s",
+            "only observing" if settings.observe else "enforcing",
+            settings.http,
+            settings.grpc,
+        )
+        context = Context(board, settings.pod, settings.controller, api)
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(j.keep_running(board)) for j in jobs_for(policy, context)]
+            await stop.wait()
+            log.info("stopping")
+            for task in tasks:
+                task.cancel()

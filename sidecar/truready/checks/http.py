@@ -1,0 +1,93 @@
+"""`http`: a URL, judged as kubelet would judge it."""
+
+import asyncio
+import errno
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import aiohttp
+from multidict import CIMultiDict
+from yarl import URL
+
+from truready.checks.base import DEADLINE, RETRY, Context, Job, pause
+from truready.core.events import Checked, Finding, Outcome
+from truready.policy.model import HttpCheck
+
+_MAX_REDIRECTS = 10
+_REDIRECTS = (301, 302, 303, 307, 308)
+_KUBELET_READS = 10 * 1024
+_SEARCHED = 1024 * 1024
+# Only the names are taken from a failing page: the rest of it may hold secrets.
+_FAILED_NAMES = re.compile(rb"^\[-\]([\w./-]{1,80}) failed", re.MULTILINE)
+
+
+def jobs(checks: Sequence[HttpCheck], context: Context) -> Iterator[Job]:
+    for check in checks:
+        yield Job([check], partial(_poll, check, context))
+
+
+async def _poll(check: HttpCheck, context: Context) -> None:
+    headers = CIMultiDict({"User-Agent": "kube-probe/truready"})
+    headers.update(check.headers)
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(force_close=True, ssl=False),
+        headers=headers,
+        skip_auto_headers=["Accept-Encoding"],
+        cookie_jar=aiohttp.DummyCookieJar(),
+        auto_decompress=False,
+    ) as session:
+        while True:
+            context.board.post(Checked(check.name, await _probe(check, session)))
+            await pause(RETRY)
+
+
+async def _probe(check: HttpCheck, session: aiohttp.ClientSession) -> Finding:
+    try:
+        async with asyncio.timeout(DEADLINE):
+            return await _follow(check, session)
+    except TimeoutError:
+        problem = f"did not answer within {DEADLINE:g}s; the controller may be frozen"
+    except aiohttp.ClientSSLError:
+        problem = "failed the TLS handshake; check that it serves https"
+    except aiohttp.ClientConnectorError as error:
+        if error.errno == errno.ECONNREFUSED:
+            return Finding(
+                Outcome.CLOSED,
+                f"nothing listens at {check.subject}; check the port, and that the controller runs",
+            )
+        problem = f"cannot be reached: {error.strerror}"
+    except (aiohttp.ClientError, ValueError) as error:
+        problem = f"gave no whole HTTP answer ({type(error).__name__}); check the scheme and port"
+    return Finding(Outcome.FAIL, f"{check.subject} {problem}")
+
+
+async def _follow(check: HttpCheck, session: aiohttp.ClientSession) -> Finding:
+    url = URL(check.http)
+    for _ in range(_MAX_REDIRECTS):
+        async with session.get(url, allow_redirects=False) as response:
+            if response.status in _REDIRECTS and "Location" in response.headers:
+                target = url.join(URL(response.headers["Location"]))
+                if target.host == url.host:
+                    url = target
+                    continue
+            try:
+                body = await response.content.readexactly(
+                    _SEARCHED if check.contains else _KUBELET_READS
+                )
+            except asyncio.IncompleteReadError as shorter:
+                body = shorter.partial
+            return _judge(check, response.status, body)
+    return Finding(Outcome.FAIL, f"{check.subject} redirects {_MAX_REDIRECTS} times or more")
+
+
+def _judge(check: HttpCheck, status: int, body: bytes) -> Finding:
+    if not 200 <= status < 400:
+        names = b", ".join(_FAILED_NAMES.findall(body)).decode()
+        hint = f", failing {names}" if names else ""
+        return Finding(
+            Outcome.FAIL, f"{check.subject} answers {status}{hint}; see the controller's log"
+        )
+    if check.contains and check.contains.encode() not in body:
+        return Finding(Outcome.FAIL, f"the page at {check.subject} lacks {check.contains!r}")
+    return Finding(Outcome.PASS)

@@ -1,0 +1,56 @@
+"""`lease`: whether anybody leads, and whether it is this pod."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from truready.checks.base import RETRY, Context, Job, api_finding, pause
+from truready.core.events import LeaseSeen, LeaseUnread
+from truready.policy.model import LeaseCheck
+from truready_controller._api import Json
+from truready_controller._api_errors import ApiError, Refused
+from truready_controller._lease import LeaseRecord, leases_path, only
+
+
+def jobs(checks: Sequence[LeaseCheck], context: Context) -> Iterator[Job]:
+    (check,) = checks
+    yield Job(checks, _Follower(check, context).run)
+
+
+class _Follower:
+    def __init__(self, check: LeaseCheck, context: Context) -> None:
+        self._api = context.api
+        self._board = context.board
+        namespace = check.namespace or context.pod.namespace
+        self._path = leases_path(namespace)
+        self._query = only(check.lease)
+        self._action = f"list and watch leases.coordination.k8s.io/{check.lease} in {namespace}"
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self._follow()
+                await pause(0.1)
+            except ApiError as error:
+                self._board.post(LeaseUnread(api_finding(error, self._action)))
+                await pause(RETRY)
+
+    async def _follow(self) -> None:
+        """List, then watch until it falls silent: the connection may be dead, or the leader."""
+        view = self._board.judge.lease
+        assert view is not None
+        listed = await self._api.get(self._path, self._query)
+        self._see(next(iter(listed["items"]), None))
+        changes = self._api.watch(self._path, self._query, listed["metadata"]["resourceVersion"])
+        try:
+            async with contextlib.aclosing(changes), asyncio.timeout(view.patience) as silence:
+                async for kind, lease in changes:
+                    self._see(None if kind == "DELETED" else lease)
+                    silence.reschedule(asyncio.get_running_loop().time() + view.patience)
+        except TimeoutError:
+            pass
+        except Refused:  # a Role with list but no watch still gives true answers, by polling
+            await pause(RETRY)
+
+    def _see(self, lease: Json | None) -> None:
+        self._board.post(LeaseSeen(None if lease is None else LeaseRecord.of(lease)))

@@ -1,0 +1,123 @@
+"""`phase`: a service name on the controller's gRPC health server."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from truready.checks.base import Context, Job
+from truready.checks.controller_link import follow
+from truready.core import events
+from truready.core.events import Checked, Event, Finding, Outcome, PhaseDetail
+from truready.policy.load import MAX_CHECKS
+from truready.policy.model import PhaseCheck
+from truready_controller._text import one_line
+from truready_controller.v1.phases_pb2 import GetPhasesResponse, Phase
+
+_STATES = {
+    Phase.STATE_PENDING: "pending",
+    Phase.STATE_RUNNING: "running",
+    Phase.STATE_DONE: "done",
+    Phase.STATE_FAILED: "failed",
+}
+
+
+def jobs(checks: Sequence[PhaseCheck], context: Context) -> Iterator[Job]:
+    phases = {check.phase for check in checks}
+    yield Job(checks, lambda: follow(context.controller, phases, _Reporter(checks, context)))
+
+
+class _Reporter:
+    """Puts what the controller says, or fails to say, into words."""
+
+    def __init__(self, checks: Sequence[PhaseCheck], context: Context) -> None:
+        self._board = context.board
+        self._address = context.controller
+        self._names: dict[str, list[str]] = {}
+        for check in checks:
+            self._names.setdefault(check.phase, []).append(check.name)
+        self._answers: dict[str, str] = {}
+        self._details: dict[str, PhaseDetail] = {}
+        self._process_id: str | None = None
+        self._absent = False
+        # The cause of a crash loop must stay in sight from one process to the next.
+        self._last_failure: dict[str, str] = {}
+
+    def answered(self, phase: str, status: str) -> None:
+        self._absent = False
+        self._answers[phase] = status
+        if status == "SERVING" and not self._is_failed(phase):
+            self._last_failure.pop(phase, None)
+        self._board.post(events.ControllerHeard(), *self._checked(phase, self._finding(phase)))
+
+    def silent(self, phases: Collection[str], cause: str) -> None:
+        self._absent = False
+        reason = f"the controller at {self._address} may be frozen: {cause}"
+        self._fail(phases, reason, events.ControllerSilent())
+
+    def absent(self) -> None:
+        if not self._absent:
+            self._absent = True
+            self._forget_process()
+
+    def described(self, detail: GetPhasesResponse) -> None:
+        if self._process_id not in (None, detail.process_id):
+            self._forget_process()
+        self._absent = False
+        self._process_id = detail.process_id
+        self._details = {phase.name: _detail(phase) for phase in detail.phases[:MAX_CHECKS]}
+        batch: list[Event] = [events.PhasesDescribed(tuple(self._details.values()))]
+        for phase in self._names:
+            if self._is_failed(phase):
+                self._last_failure[phase] = self._details[phase].message
+            if phase in self._answers:
+                batch += self._checked(phase, self._finding(phase))
+        self._board.post(*batch)
+
+    def _forget_process(self) -> None:
+        self._process_id, self._details = None, {}
+        reason = f"the controller is not running: no gRPC server answers at {self._address}"
+        self._fail(self._names, reason, events.ControllerGone())
+
+    def _fail(self, phases: Collection[str], reason: str, cause: Event) -> None:
+        batch = [cause]
+        for phase in phases:
+            self._answers.pop(phase, None)
+            batch += self._checked(phase, Finding(Outcome.DOWN, reason + self._earlier(phase)))
+        self._board.post(*batch)
+
+    def _finding(self, phase: str) -> Finding:
+        status, detail = self._answers[phase], self._details.get(phase)
+        if status == "SERVING":
+            return Finding(Outcome.PASS)
+        if detail and detail.state == "failed":
+            return Finding(Outcome.BROKEN, detail.message or "the controller says that it failed")
+        if status == "NOT_FOUND":
+            reason = f"the controller reports no phase {phase}; check the name if this lasts"
+        elif status == "UNIMPLEMENTED":
+            reason = f"the server at {self._address} has no grpc.health.v1.Health service; add it"
+        elif status != "NOT_SERVING":
+            reason = f"the controller's health server answers {status}; see its log"
+        elif detail and detail.state == "pending":
+            reason = "the controller has not started this phase"
+        elif detail:
+            reason = detail.message or "the controller is still in this phase"
+        else:
+            reason = f"the controller reports {phase} as NOT_SERVING; see its log"
+        return Finding(Outcome.FAIL, reason + self._earlier(phase))
+
+    def _is_failed(self, phase: str) -> bool:
+        return phase in self._details and self._details[phase].state == "failed"
+
+    def _earlier(self, phase: str) -> str:
+        failure = self._last_failure.get(phase)
+        return f"; this phase last failed with {failure}" if failure else ""
+
+    def _checked(self, phase: str, finding: Finding) -> list[Event]:
+        return [Checked(name, finding) for name in self._names[phase]]
+
+
+def _detail(phase: Phase) -> PhaseDetail:
+    started, finished = (
+        stamp.seconds + stamp.nanos / 1e9 if 0 < stamp.seconds < 2**33 else None
+        for stamp in (phase.started_at, phase.finished_at)
+    )
+    state = _STATES.get(phase.state, "unknown")
+    return PhaseDetail(one_line(phase.name), state, one_line(phase.message), started, finished)

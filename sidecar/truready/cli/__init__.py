@@ -1,0 +1,33 @@
+"""The `truready` command. Each subcommand imports what it needs only when it runs."""
+
+import sys
+
+import click
+
+from truready.cli.demo import demo
+from truready.cli.run import run
+from truready.cli.validate import validate
+from truready.errors import InputError
+from truready_controller._text import one_line
+
+
+@click.group(
+    commands=[run, validate, demo], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="truready", prog_name="truready")
+def truready() -> None:
+    """Make a Kubernetes controller's Pod Ready only when the controller can do its job."""
+
+
+def main() -> int:
+    try:
+        return int(truready.main(prog_name="truready", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+    except click.ClickException as error:
+        print(f"truready: {one_line(error.format_message())}", file=sys.stderr)
+    except InputError as error:
+        print(f"truready: {one_line(str(error))}", file=sys.stderr)
+    except click.Abort:
+        return 130
+    return 2

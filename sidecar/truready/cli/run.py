@@ -1,0 +1,96 @@
+"""`truready run`: its flags."""
+
+import asyncio
+import os
+import re
+import socket
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from truready.cli.validate import read_policy
+from truready.errors import InputError
+from truready.logs import start_logging
+from truready.policy.load import load_policy
+from truready.policy.model import LABEL
+from truready.settings import Address, Pod, Settings
+from truready_controller._wire import CONTROLLER_ADDRESS, GRPC_PORT, HTTP_PORT
+
+_POLICY_TEXT = "TRUREADY_POLICY"
+
+
+def _flag(name: str, about: str, **options: Any) -> Callable[[Any], Any]:
+    options.setdefault("envvar", "TRUREADY_" + name.upper().replace("-", "_"))
+    return click.option(f"--{name}", help=about, show_envvar=True, show_default=True, **options)
+
+
+def _controller(text: str) -> str:
+    if text.startswith("unix:") and text != "unix:":
+        return text
+    address = Address.parse(text)
+    return str(Address(address.host or "127.0.0.1", address.port))
+
+
+def _namespace(text: str) -> str:
+    if not re.fullmatch(LABEL, text):
+        raise ValueError(f"{text!r} is not a namespace's name")
+    return text
+
+
+@click.command()
+@_flag(
+    "policy",
+    f"The policy. Without this, ${_POLICY_TEXT} holds its text.",
+    metavar="FILE",
+    envvar="TRUREADY_POLICY_FILE",
+)
+@_flag(
+    "controller",
+    "The controller's gRPC health server.",
+    type=_controller,
+    default=CONTROLLER_ADDRESS,
+    metavar="HOST:PORT|unix:PATH",
+)
+@_flag(
+    "http", "Serve HTTP here.", type=Address.parse, default=f":{HTTP_PORT}", metavar="[HOST]:PORT"
+)
+@_flag(
+    "grpc", "Serve gRPC here.", type=Address.parse, default=f":{GRPC_PORT}", metavar="[HOST]:PORT"
+)
+@_flag("kubeconfig", "Not needed in a pod, or with no cluster check.", metavar="FILE")
+@_flag("namespace", "The pod's; by default that of the credentials.", type=_namespace, metavar="NS")
+@_flag("pod-name", "By default the host name.", metavar="NAME")
+@_flag("pod-uid", "The pod's UID.", metavar="UID")
+@_flag("revision", "The pod's pod-template-hash label.", metavar="HASH")
+@_flag("observe", "Report failures, but fail no probe.", is_flag=True)
+@_flag(
+    "log-format", "One line for each change.", type=click.Choice(["text", "json"]), default="text"
+)
+def run(
+    policy: str | None,
+    controller: str,
+    http: Address,
+    grpc: Address,
+    kubeconfig: str | None,
+    namespace: str | None,
+    pod_name: str | None,
+    pod_uid: str | None,
+    revision: str | None,
+    observe: bool,
+    log_format: str,
+) -> None:
+    """Run the sidecar: apply a policy, and serve the probes."""
+    if policy is not None:
+        loaded = read_policy(policy)
+    elif _POLICY_TEXT in os.environ:
+        loaded = load_policy(os.fsencode(os.environ[_POLICY_TEXT]), _POLICY_TEXT)
+    else:
+        raise InputError(f"no policy: pass --policy FILE, or put its text in {_POLICY_TEXT}")
+    pod = Pod(pod_name or socket.gethostname(), namespace or "", pod_uid or "", revision or "")
+    start_logging(log_format)
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its lines fit neither log format
+
+    from truready import app
+
+    asyncio.run(app.run(loaded, Settings(pod, controller, http, grpc, kubeconfig, observe)))

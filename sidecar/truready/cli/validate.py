@@ -1,0 +1,28 @@
+"""`truready validate`, and the reading of a policy file for every command."""
+
+import click
+
+from truready.errors import InputError
+from truready.policy.document import MAX_BYTES
+from truready.policy.load import load_policy
+from truready.policy.model import Policy
+
+
+def read_policy(path: str) -> Policy:
+    try:
+        with click.open_file(path, "rb") as file:
+            text = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read the policy {path}: {error.strerror}") from error
+    return load_policy(text, "standard input" if path == "-" else path)
+
+
+@click.command()
+@click.argument("file")
+def validate(file: str) -> None:
+    """Check a policy (- for standard input), and list its checks."""
+    policy = read_policy(file)
+    click.echo("The policy is valid. Its checks:")
+    for check in policy.checks:
+        notes = ["leaderOnly"] if check.leader_only else []
+        click.echo(f"  {check.name} ({', '.join([*notes, f'onFailure: {check.on_failure}'])})")

@@ -1,0 +1,92 @@
+"""When the leaderOnly checks count.
+
+    STANDBY ──wins while Ready──▶ GRACE ──all pass──▶ WORKING ──one fails──▶ FAULTED
+       │                            │ runs out,          │ one fails while the Lease
+       └──wins while NotReady──▶ OWING ◀┘ or a failure    └─ is overdue: back to GRACE
+
+Passing them all leads to WORKING from anywhere. Losing the Lease leads to STANDBY from anywhere
+but OWING, which ends only when another pod is seen renewing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from truready.core.events import Outcome
+from truready.core.lease import LeaseView
+from truready.core.verdict import Result, Role, State
+
+
+class Stage(Enum):
+    STANDBY = auto()
+    GRACE = auto()
+    OWING = auto()
+    WORKING = auto()
+    FAULTED = auto()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    #: The latest outcome of each leaderOnly check that is more than a warning.
+    outcomes: Sequence[Outcome | None]
+    all_pass: bool
+    others_pass: bool
+    was_ready: bool
+
+
+class Duty:
+    def __init__(self, lease: LeaseView) -> None:
+        self._lease = lease
+        self._since = 0.0
+        self._holder = ""
+        self.stage = Stage.STANDBY
+
+    def controller_ended(self) -> None:
+        self._since = self._lease.clock
+        if self.stage is not Stage.STANDBY:
+            self.stage = Stage.OWING
+
+    def advance(self, evidence: Evidence, now: float) -> None:
+        lease = self._lease
+        if lease.role is Role.LEADER:
+            if self.stage is Stage.STANDBY:
+                self._enter(Stage.GRACE if evidence.was_ready else Stage.OWING)
+            elif lease.holder != self._holder:  # a new process in this pod
+                self._enter(Stage.OWING)
+            self._holder = lease.holder
+            self._lead(evidence, lease.overdue(now))
+        elif self.stage is not Stage.OWING or lease.renewing:
+            self.stage = Stage.STANDBY
+
+    @property
+    def out_of_time(self) -> bool:
+        """Whether this pod leads, and has had all of its grace."""
+        lease = self._lease
+        return lease.role is Role.LEADER and lease.clock - self._since > lease.grace
+
+    def apply(self, result: Result, outcome: Outcome | None) -> Result:
+        """Return what a leaderOnly check's own result amounts to."""
+        if outcome is Outcome.DOWN or (outcome is None and self.stage is not Stage.GRACE):
+            return result
+        if self._lease.role is Role.UNKNOWN:
+            return Result(result.name, State.PENDING, "it is not yet known whether this pod leads")
+        stale = result.stale or not self._lease.known
+        if self.stage is Stage.STANDBY:
+            return Result(result.name, State.SKIPPED, "this pod is a standby", stale)
+        if self.stage is Stage.GRACE and result.bad:
+            return replace(result, state=State.EXCUSED, stale=stale)
+        return result
+
+    def _lead(self, evidence: Evidence, overdue: bool) -> None:
+        if evidence.all_pass:
+            self.stage = Stage.WORKING
+        elif self.stage is Stage.WORKING:
+            self._enter(Stage.GRACE if overdue else Stage.FAULTED)
+        if self.stage is Stage.GRACE:
+            died = Outcome.DOWN in evidence.outcomes or not evidence.others_pass
+            broken = Outcome.BROKEN in evidence.outcomes and not overdue
+            if died or broken or self.out_of_time:
+                self.stage = Stage.OWING
+
+    def _enter(self, stage: Stage) -> None:
+        self.stage, self._since = stage, self._lease.clock

@@ -1,0 +1,1 @@
+"""The policy: its model, and the reading of its text."""

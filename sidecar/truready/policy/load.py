@@ -1,0 +1,117 @@
+"""Turns a policy's text into a `Policy`, or into one message that says what to fix."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic import ValidationError
+
+from truready.errors import InputError
+from truready.policy.document import DocumentError, Place, read
+from truready.policy.model import KINDS, Check, LeaseCheck, Policy
+from truready_controller._text import one_line
+
+MAX_CHECKS = 256
+
+#: The gRPC server's own services, and the liveness probe's own line.
+_RESERVED_NAMES = ("readiness", "liveness", "startup", "controller")
+
+_WORDING = {
+    "string_type": "must be text: put it in quotes",
+    "bool_type": "must be true or false, without quotes",
+    "list_type": "must be a list",
+    "dict_type": "must be a mapping of keys to values",
+    "string_too_short": "must not be empty",
+    "too_short": "must not be empty",
+    "missing": "is required",
+}
+
+
+class _Mistake(Exception):
+    def __init__(self, place: Place, message: str) -> None:
+        where = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
+        super().__init__(f"{where.lstrip('.')}: {message}" if where else message)
+        self.place = place
+
+
+def load_policy(text: bytes, source: str) -> Policy:
+    """Raises InputError, whose message starts with `source` and the line."""
+    try:
+        document = read(text)
+    except DocumentError as error:
+        raise _located(source, error.line, error) from error
+    try:
+        return _policy(document.data)
+    except _Mistake as error:
+        raise _located(source, document.line(error.place), error) from error
+
+
+def _located(source: str, line: int | None, error: Exception) -> InputError:
+    return InputError(one_line(f"{source}:{line}: {error}" if line else f"{source}: {error}"))
+
+
+def _policy(data: object) -> Policy:
+    data = {} if data is None else data
+    if not isinstance(data, dict):
+        raise _Mistake((), "a policy is a mapping with the key 'checks'")
+    _refuse_unknown((), data, ["checks"])
+    entries = data.get("checks")
+    if entries in (None, []):
+        raise _Mistake((), "the policy is empty, so it would pass anything: add to 'checks'")
+    if not isinstance(entries, list):
+        raise _Mistake(("checks",), "must be a list: start each check with '- '")
+    if len(entries) > MAX_CHECKS:
+        raise _Mistake(("checks",), f"has {len(entries)} checks; the limit is {MAX_CHECKS}")
+    policy = Policy(tuple(_check(("checks", i), entry) for i, entry in enumerate(entries)))
+    _relate(policy)
+    return policy
+
+
+def _check(place: Place, entry: object) -> Check:
+    if not isinstance(entry, dict):
+        raise _Mistake(place, "must be a mapping, as in '- phase: config'")
+    kinds = [key for key in entry if key in KINDS]
+    if len(kinds) > 1:
+        raise _Mistake(place, f"has the kinds {' and '.join(kinds)}: start each with its own '- '")
+    if not kinds:
+        _refuse_unknown(place, entry, {key for model in KINDS.values() for key in _keys(model)})
+        raise _Mistake(place, f"needs a kind: one of {', '.join(KINDS)}")
+    model = KINDS[kinds[0]]
+    _refuse_unknown(place, entry, _keys(model))
+    try:
+        return model.model_validate(entry)
+    except ValidationError as error:
+        first = error.errors()[0]
+        message = first["msg"].removeprefix("Value error, ").replace("Input should", "must")
+        message = _WORDING.get(first["type"], message)
+        within = [step for step in first["loc"] if step != "[key]"]
+        raise _Mistake(
+            (*place, *within), "has no value" if first["input"] is None else message
+        ) from error
+
+
+def _relate(policy: Policy) -> None:
+    """Apply the rules that span checks."""
+    names: dict[str, int] = {}
+    for index, check in enumerate(policy.checks):
+        place = ("checks", index)
+        if isinstance(check, LeaseCheck) and check is not policy.lease:
+            raise _Mistake(place, "a policy can have only one lease check")
+        if check.name in _RESERVED_NAMES:
+            raise _Mistake((*place, "name"), f"{check.name!r} is reserved: choose another")
+        if (first := names.setdefault(check.name, index)) != index:
+            raise _Mistake(place, f"is named {check.name} like checks[{first}]: set 'name' on one")
+        if check.leader_only and policy.lease is None:
+            raise _Mistake((*place, "leaderOnly"), "needs a lease check, to tell who leads")
+
+
+def _keys(model: type[Check]) -> list[str]:
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _refuse_unknown(place: Place, keys: Iterable[Any], valid: Collection[str]) -> None:
+    for key in keys:
+        if key not in valid:
+            text = str(key)[:64]
+            (nearest,) = get_close_matches(text, valid, n=1, cutoff=0)
+            raise _Mistake((*place, text), f"unknown key; the nearest valid one is {nearest!r}")

@@ -1,0 +1,81 @@
+"""The verdict over grpc.health.v1."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+from grpc_reflection.v1alpha import reflection
+
+from truready.board import Board
+from truready.core.verdict import ProbeName
+from truready.serve.ports import port_errors
+from truready.settings import Address
+
+_PROBES = {"": ProbeName.READINESS} | {name.value: name for name in ProbeName}
+
+Call = grpc.aio.ServicerContext[Any, Any]
+
+
+class Health(health_pb2_grpc.HealthServicer):
+    def __init__(self, board: Board) -> None:
+        self._board = board
+
+    async def Check(self, request: HealthCheckRequest, context: Call) -> HealthCheckResponse:
+        answer = self._answer(request.service)
+        if answer.status == HealthCheckResponse.SERVICE_UNKNOWN:
+            await context.abort(grpc.StatusCode.NOT_FOUND, "no probe or check has this name")
+        return answer
+
+    async def List(self, request: object, context: Call) -> object:
+        names = [*_PROBES, *self._board.verdict.checks.by_name]
+        statuses = {name: self._answer(name) for name in names}
+        # types-grpcio-health-checking predates List.
+        return health_pb2.HealthListResponse(statuses=statuses)  # type: ignore[attr-defined]
+
+    async def Watch(
+        self, request: HealthCheckRequest, context: Call
+    ) -> AsyncIterator[HealthCheckResponse]:
+        sent = None
+
+        def differs() -> bool:
+            return self._answer(request.service) != sent
+
+        while not self._board.closed:
+            yield (sent := self._answer(request.service))
+            await self._board.until(differs)
+
+    def _answer(self, service: str) -> HealthCheckResponse:
+        verdict = self._board.verdict
+        if service in _PROBES:
+            ok = verdict.probes[_PROBES[service]].ok
+        elif service in verdict.checks.by_name:
+            ok = not verdict.checks.by_name[service].blocks
+        else:
+            return HealthCheckResponse(status=HealthCheckResponse.SERVICE_UNKNOWN)
+        return HealthCheckResponse(
+            status=HealthCheckResponse.SERVING if ok else HealthCheckResponse.NOT_SERVING
+        )
+
+
+@contextlib.asynccontextmanager
+async def serve_grpc(board: Board, address: Address) -> AsyncIterator[None]:
+    # With gRPC's default, a second process would share the port in silence.
+    server = grpc.aio.server(options=[("grpc.so_reuseport", 0)])
+    health_pb2_grpc.add_HealthServicer_to_server(Health(board), server)
+    reflection.enable_server_reflection(["grpc.health.v1.Health", reflection.SERVICE_NAME], server)
+    with port_errors("--grpc", address):
+        # gRPC gives no cause for a failed bind, and is content with one IP family of two.
+        trial = await asyncio.get_running_loop().create_server(
+            asyncio.Protocol, address.host or None, address.port, start_serving=False
+        )
+        trial.close()
+    server.add_insecure_port(str(Address(address.host or "::", address.port)))
+    await server.start()
+    try:
+        yield
+    finally:
+        await server.stop(grace=0.5)

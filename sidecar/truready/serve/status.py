@@ -1,0 +1,58 @@
+"""/status: everything that the sidecar knows, as JSON."""
+
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from truready.board import Board
+from truready.core.verdict import ProbeName, Result
+from truready.policy.model import Policy
+from truready.settings import Settings
+
+
+def status(board: Board, policy: Policy, settings: Settings) -> dict[str, Any]:
+    verdict = board.verdict
+    return {
+        "pod": asdict(settings.pod),
+        "observe": settings.observe,
+        "ready": verdict.probes[ProbeName.READINESS].ok,
+        "live": verdict.probes[ProbeName.LIVENESS].ok,
+        "started": verdict.probes[ProbeName.STARTUP].ok,
+        "leadership": verdict.role and {"role": verdict.role, "holder": verdict.holder},
+        "checks": [
+            {
+                "name": check.name,
+                "kind": check.kind,
+                "leaderOnly": check.leader_only,
+                "onFailure": check.on_failure,
+                **_result(result),
+                "since": _stamp(board.since[check.name]),
+                "history": [
+                    {"at": _stamp(change.at), **_result(change.result)}
+                    for change in board.history[check.name]
+                ],
+            }
+            for check, result in zip(policy.checks, verdict.checks.results, strict=True)
+        ],
+        "phases": [
+            {
+                "name": phase.name,
+                "state": phase.state,
+                "message": phase.message,
+                "startedAt": _stamp(phase.started),
+                "finishedAt": _stamp(phase.finished),
+            }
+            for phase in board.judge.process.phases
+        ],
+        "warnings": verdict.warnings,
+    }
+
+
+def _result(result: Result) -> dict[str, Any]:
+    return {"state": result.state, "reason": result.reason, "stale": result.stale}
+
+
+def _stamp(at: float | None) -> str | None:
+    if at is None:
+        return None
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds")
