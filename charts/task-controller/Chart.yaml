@@ -1,0 +1,10 @@
+apiVersion: v2
+name: task-controller
+description: The reference controller, guarded by the truready sidecar
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+dependencies:
+  - name: truready
+    version: 0.1.0
+    repository: file://../truready

@@ -1,0 +1,56 @@
+# One leads, and the others are warm standbys.
+replicas: 1
+
+image:
+  repository: truready-task-controller
+  tag: 0.1.0
+  # If set, it takes the tag's place.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The Task API that this release speaks. A rollout stalls until it is served.
+# crds/ defines example.com/v1; for another group, install a copy and pass --skip-crds.
+api:
+  group: example.com
+  version: v1
+
+# Where to run Tasks. Empty means everywhere, with a ClusterRole; a list needs only Roles.
+namespaces: []
+
+plugins:
+  pod:
+    enabled: true
+    imagePullPolicy: IfNotPresent
+  grpc:
+    enabled: false
+    # HOST:PORT of a gRPC health server. The plugin refuses to load without one.
+    target: ""
+
+election:
+  leaseDuration: 15s
+  renewDeadline: 10s
+  retryPeriod: 2s
+
+rbac:
+  # Namespaces of the list above in which somebody else grants the controller its Role.
+  skipNamespaces: []
+
+# Added to the policy that the chart writes.
+extraChecks: []
+
+# After this long, a stalled rollout is marked ProgressDeadlineExceeded.
+progressDeadlineSeconds: 600
+
+resources:
+  requests: {cpu: 20m, memory: 128Mi}
+  limits: {memory: 256Mi}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+
+# See charts/truready/values.yaml.
+truready:
+  liveness:
+    command: [truready-probe]

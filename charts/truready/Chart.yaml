@@ -1,0 +1,6 @@
+apiVersion: v2
+name: truready
+description: Named templates that add the truready sidecar to any chart's pod
+type: library
+version: 0.1.0
+appVersion: 0.1.0

@@ -1,0 +1,48 @@
+# In the chart that uses this library, these values are under `truready:`.
+
+# false leaves out the sidecar, its RBAC and the probes that point at it.
+enabled: true
+
+# The policy, as a mapping or as text. If set, it replaces the one that the chart passes.
+policy:
+
+# Report failures, but fail no probe.
+observe: false
+
+# native: an init container that outlives the controller (Kubernetes 1.29 and later).
+# classic: an ordinary container.
+mode: native
+
+image:
+  repository: truready
+  tag: 0.1.0
+  # If set, it takes the tag's place.
+  digest: ""
+  pullPolicy: IfNotPresent
+
+# The controller's gRPC health server.
+controller: 127.0.0.1:15482
+
+ports:
+  http: 15480
+  grpc: 15481
+
+# text or json.
+logFormat: text
+
+liveness:
+  # A command in the controller's image that fails only when the sidecar answers 503, such as
+  # [truready-probe]. Without one, the probe is an httpGet that waits out 330 s of failures, so
+  # that a sidecar in restart backoff cannot get the controller killed.
+  command: []
+
+resources:
+  requests: {cpu: 10m, memory: 96Mi}
+  limits: {memory: 192Mi}
+
+securityContext:
+  runAsNonRoot: true
+  readOnlyRootFilesystem: true
+  allowPrivilegeEscalation: false
+  capabilities: {drop: [ALL]}
+  seccompProfile: {type: RuntimeDefault}

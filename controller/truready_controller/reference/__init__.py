@@ -1,0 +1,1 @@
+"""A small, real controller that shows the library in use. It runs Tasks through plugins."""

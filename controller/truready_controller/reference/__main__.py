@@ -1,0 +1,81 @@
+"""Does everything that can fail before the election, so a bad release shows it as a standby."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+
+from truready_controller import Elector, Phases
+from truready_controller._api import Api
+from truready_controller._api_errors import CredentialsError
+from truready_controller._text import describe
+from truready_controller.reference.config import VARIABLE, ConfigError, parse_config
+from truready_controller.reference.informer import Informer, Resource, key_of
+from truready_controller.reference.plugins import load_plugins
+from truready_controller.reference.plugins.base import Host
+from truready_controller.reference.reconciler import Reconciler
+from truready_controller.reference.workqueue import WorkQueue
+
+_WORKERS = 4
+
+
+async def control(phases: Phases) -> None:
+    async with phases.run("config"):
+        config = parse_config(os.environ.get(VARIABLE, ""))
+        election = config.election
+        elector = Elector(
+            election.lease,
+            lease_duration=election.lease_duration,
+            renew_deadline=election.renew_deadline,
+            retry_period=election.retry_period,
+        )
+        api = await Api.connect("task-controller")
+
+    async with api, asyncio.TaskGroup() as background:
+        queue = WorkQueue()
+        host = Host(api, config, queue.add)
+        async with phases.run("plugins"):
+            plugins = load_plugins(host)
+
+        resource = Resource(config.api_version, "tasks")
+        tasks = Informer(api, resource, config.namespaces, lambda task: queue.add(key_of(task)))
+        informers = [tasks, *(i for plugin in plugins.values() for i in plugin.informers)]
+        async with phases.run("caches") as step:
+            for informer in informers:
+                background.create_task(informer.run())
+            await step.wait_for_caches_async(
+                {name: synced for i in informers for name, synced in i.caches().items()}
+            )
+
+        reconciler = Reconciler(host, tasks, plugins, elector.identity)
+
+        async def lead() -> None:
+            async with phases.during("workers"), asyncio.TaskGroup() as workers:
+                for key in tasks.known():  # the last term may have been cut off in mid-step
+                    queue.add(key)
+                for _ in range(_WORKERS):
+                    workers.create_task(queue.work(reconciler.reconcile))
+
+        await elector.run_async(lead)
+
+
+async def serve() -> int:
+    async with Phases("config", "plugins", "caches", "workers") as phases:
+        running = asyncio.create_task(control(phases))
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, running.cancel)
+        status = 0
+        try:
+            await running
+        except* asyncio.CancelledError:
+            logging.info("stopped")
+        except* (ConfigError, CredentialsError) as errors:
+            logging.error("%s", describe(errors))
+            status = 1
+        return status
+
+
+if __name__ == "__main__":
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    sys.exit(asyncio.run(serve()))

@@ -1,0 +1,119 @@
+"""A cache of one resource, kept current by list and watch."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from http import HTTPStatus
+
+from truready_controller._api import Api, Json
+from truready_controller._api_errors import ApiError
+
+log = logging.getLogger(__name__)
+
+Key = tuple[str, str]
+
+_CAUSES: dict[int, str] = {
+    HTTPStatus.FORBIDDEN: "grant this service account list and watch there",
+    HTTPStatus.NOT_FOUND: "the API does not serve this resource; apply its CRD",
+}
+
+
+class NotSynced(Exception):
+    pass
+
+
+class Forbidden(NotSynced):
+    pass
+
+
+@dataclass(frozen=True)
+class Resource:
+    api_version: str
+    plural: str
+
+    def path(self, namespace: str | None, name: str | None = None) -> str:
+        root = "apis" if "/" in self.api_version else "api"
+        scope = f"namespaces/{namespace}" if namespace else None
+        return "/" + "/".join(filter(None, [root, self.api_version, scope, self.plural, name]))
+
+
+def key_of(item: Json) -> Key:
+    return item["metadata"]["namespace"], item["metadata"]["name"]
+
+
+class Informer:
+    """Watches each namespace on its own, so a Role in each is enough. With none, the cluster."""
+
+    def __init__(
+        self,
+        api: Api,
+        resource: Resource,
+        namespaces: Sequence[str],
+        changed: Callable[[Json], None],
+        selector: str = "",
+    ) -> None:
+        self.resource = resource
+        self._api = api
+        self._changed = changed
+        self._query = {"labelSelector": selector} if selector else {}
+        self._scopes = sorted(set(namespaces)) or [""]
+        self._items: dict[str, dict[Key, Json]] = {}
+        self._errors: dict[str, ApiError] = {}
+
+    def get(self, key: Key) -> Json | None:
+        return self._items.get(key[0], self._items.get("", {})).get(key)
+
+    def known(self) -> list[Key]:
+        return [key for items in self._items.values() for key in items]
+
+    def caches(self) -> dict[str, Callable[[], bool]]:
+        """One predicate for each watch, to pass to `wait_for_caches`."""
+        return {self._describe(scope): partial(self._synced, scope) for scope in self._scopes}
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            for scope in self._scopes:
+                group.create_task(self._follow(scope))
+
+    def _describe(self, scope: str) -> str:
+        return f"{self.resource.plural} in {f'namespace {scope}' if scope else 'all namespaces'}"
+
+    def _synced(self, scope: str) -> bool:
+        if error := self._errors.get(scope):
+            kind = Forbidden if error.status == HTTPStatus.FORBIDDEN else NotSynced
+            raise kind(_CAUSES.get(error.status, str(error)))
+        return scope in self._items
+
+    async def _follow(self, scope: str) -> None:
+        path = self.resource.path(scope)
+        while True:
+            try:
+                version = await self._list(scope, path)
+                self._errors.pop(scope, None)
+                async for kind, item in self._api.watch(path, self._query, version):
+                    if kind == "DELETED":
+                        self._items[scope].pop(key_of(item), None)
+                    else:
+                        self._items[scope][key_of(item)] = item
+                    self._changed(item)
+            except ApiError as error:
+                if str(error) != str(self._errors.get(scope)):
+                    log.warning("cannot watch %s: %s", self._describe(scope), error)
+                self._errors[scope] = error
+            await asyncio.sleep(1)
+
+    async def _list(self, scope: str, path: str) -> str:
+        items: dict[Key, Json] = {}
+        query = {**self._query, "limit": "500"}
+        while True:
+            page = await self._api.get(path, query)
+            items.update((key_of(item), item) for item in page["items"])
+            if not (token := page["metadata"].get("continue")):
+                break
+            query["continue"] = token
+        old, self._items[scope] = self._items.get(scope, {}), items
+        for item in (old | items).values():
+            self._changed(item)
+        return str(page["metadata"]["resourceVersion"])

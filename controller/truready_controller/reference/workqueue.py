@@ -1,0 +1,49 @@
+"""A queue that holds each key once, gives it to one worker at a time, and retries with backoff."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable
+
+from truready_controller._api_errors import ApiError
+from truready_controller.reference.informer import Key
+
+log = logging.getLogger(__name__)
+
+_LONGEST_BACKOFF = 10.0
+
+
+class WorkQueue:
+    def __init__(self) -> None:
+        self._ready: asyncio.Queue[Key] = asyncio.Queue()
+        self._wanted: set[Key] = set()
+        self._running: set[Key] = set()
+        self._failures: Counter[Key] = Counter()
+
+    def add(self, key: Key) -> None:
+        if key not in self._wanted:
+            self._wanted.add(key)
+            if key not in self._running:
+                self._ready.put_nowait(key)
+
+    async def work(self, handle: Callable[[Key], Awaitable[None]]) -> None:
+        while True:
+            key = await self._ready.get()
+            self._wanted.discard(key)
+            self._running.add(key)
+            try:
+                await handle(key)
+                del self._failures[key]
+            except Exception as error:
+                log.warning("will retry %s/%s: %s", *key, error, exc_info=_is_a_bug(error))
+                delay = min(0.05 * 2 ** min(self._failures[key], 10), _LONGEST_BACKOFF)
+                self._failures[key] += 1
+                asyncio.get_running_loop().call_later(delay, self.add, key)
+            finally:
+                self._running.discard(key)
+                if key in self._wanted:
+                    self._ready.put_nowait(key)
+
+
+def _is_a_bug(error: Exception) -> bool:
+    return not isinstance(error, ApiError)
