@@ -7,23 +7,22 @@ from collections.abc import Callable, Collection, Sequence
 from truready_controller._text import one_line
 from truready_controller.v1.phases_pb2 import GetPhasesResponse, Phase
 
-Publish = Callable[[str, bool], None]
-
 
 class Ledger:
-    """Holds each phase's state, and calls `publish` when one starts or stops serving."""
+    """Holds each phase's state.
 
-    def __init__(self, names: Sequence[str], publish: Publish) -> None:
+    Nothing is ever sent while its lock is held: gRPC's one polling thread takes the lock too, and
+    a send waits for that thread.
+    """
+
+    def __init__(self, names: Sequence[str]) -> None:
         self._phases = {name: Phase(name=name, state=Phase.STATE_PENDING) for name in names}
-        self._publish = publish
         self._changed = threading.Condition()
         self._process_id = uuid.uuid4().hex
         self._version = 1
         self._received = 0
         self._reader_expected = True
-        self._serving: dict[str, bool] = {}
         self.stall: str | None = None
-        self._announce()
 
     def require(self, name: str) -> None:
         if name not in self._phases:
@@ -40,13 +39,24 @@ class Ledger:
                 _stamp(phase, state)
             phase.state, phase.message = state, message
             self._version += 1
-            self._announce()
+            self._changed.notify_all()
 
     def set_stall(self, reason: str | None) -> None:
         """Stop vouching for every phase because of `reason`, or resume with None."""
         with self._changed:
             self.stall = reason
-            self._announce()
+            self._changed.notify_all()
+
+    def serving(self, name: str) -> bool | None:
+        """Return None for a name that is neither a phase nor "", the whole server."""
+        with self._changed:
+            if name and name not in self._phases:
+                return None
+            return not self.stall and (not name or self._phases[name].state == Phase.STATE_DONE)
+
+    def await_change(self, name: str, seen: bool | None, wanted: Callable[[], bool]) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self.serving(name) != seen or not wanted())
 
     def read(self, seen: int, timeout: float, wanted: Callable[[], bool]) -> GetPhasesResponse:
         """Take the receipt for version `seen`, and return the phases once they differ from it."""
@@ -83,16 +93,6 @@ class Ledger:
             return self._changed.wait_for(
                 lambda: all(self._phases[name].state == Phase.STATE_DONE for name in names), timeout
             )
-
-    def _announce(self) -> None:
-        with self._changed:
-            done = {name: phase.state == Phase.STATE_DONE for name, phase in self._phases.items()}
-            for name, serving in {"": True, **done}.items():
-                effective = serving and self.stall is None
-                if self._serving.get(name) != effective:
-                    self._serving[name] = effective
-                    self._publish(name, effective)
-            self._changed.notify_all()
 
 
 def _stamp(phase: Phase, state: Phase.State.ValueType) -> None:

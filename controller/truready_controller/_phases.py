@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from typing import Self
 
+from truready_controller._ledger import Ledger
 from truready_controller._pulse import Predicate, Pulse
 from truready_controller._server import Server
 from truready_controller._step import Step
@@ -39,16 +40,15 @@ class Phases:
             raise ValueError(f"a phase is declared twice: {', '.join(names)}")
         self._address = address or os.environ.get(CONTROLLER_VARIABLE) or CONTROLLER_ADDRESS
         self._linger = linger
-        self._server = Server(names)
-        self._ledger = self._server.ledger
+        self._ledger = Ledger(names)
         self._pulse = Pulse(self._ledger, stall_after)
-        self._stop_serving: Callable[[], None] | None = None
+        self._stop_serving: Callable[[], object] | None = None
 
     def start(self) -> Self:
         """Start answering the sidecar. Raises OSError if the address is taken."""
         if self._stop_serving is not None:
             raise RuntimeError("these phases have already been started")
-        self._stop_serving = self._server.listen(self._address)
+        self._stop_serving = Server(self._ledger).listen(self._address)
         self._pulse.notice_loop()
         self._pulse.start()
         return self
