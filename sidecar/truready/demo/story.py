@@ -33,7 +33,7 @@ checks:
 
 
 def play() -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     servers = programs.install(programs.SERVERS)
     view = View()

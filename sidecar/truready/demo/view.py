@@ -41,6 +41,7 @@ def _panel(pod: Status) -> Panel:
     table = Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True)
     table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
     for check in pod["checks"]:
         state = Text(check["state"], _COLOURS.get(check["state"], "dim"))
         table.add_row(Text(check["name"]), state, Text(check["reason"]))

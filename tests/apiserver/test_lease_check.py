@@ -1,0 +1,41 @@
+"""The lease check."""
+
+import pytest
+
+from tests.support.leases import lease_rule, renewing, write_lease
+from tests.support.waiting import eventually, throughout
+
+POLICY = "checks: [lease: lock]"
+
+
+@pytest.mark.parametrize("hours_off", [0, 1, -1])
+def test_only_renewals_count_whatever_the_holders_clock_says(space, sidecar, hours_off):
+    space.grant("app", lease_rule("list", "watch") | {"resourceNames": ["lock"]})
+    write_lease(space, "other", hours_off)
+    car = sidecar(POLICY)
+    car.never_ready("is not being renewed by other", seconds=1)
+    with renewing(space, "other", hours_off=hours_off):
+        car.passes()
+    car.fails_with("is not being renewed by other")
+
+
+def test_a_refusal_names_the_permission(space, sidecar):
+    car = sidecar(POLICY)
+    car.never_ready(f"may not list and watch leases.coordination.k8s.io/lock in {space.name}")
+    space.grant("app", lease_rule("list", "watch"))
+    car.fails_with("does not exist")
+
+
+@pytest.mark.parametrize("fault", ["close", "hang"])
+def test_an_outage_longer_than_grace_flips_nothing(space, sidecar, wire, fault):
+    space.grant("app", lease_rule("list", "watch"))
+    with renewing(space, "me_1"):
+        car = sidecar(POLICY)
+        car.passes()
+        with wire.cut(fault):
+            throughout(15, lambda: car.get("/readyz").passes())
+            eventually(lambda: car.check("lease/lock")["stale"])
+            assert car.get("/status").json()["leadership"]["role"] == "leader"
+        eventually(lambda: not car.check("lease/lock")["stale"])
+        states = [entry["state"] for entry in car.check("lease/lock")["history"]]
+    assert set(states[states.index("passing") :]) == {"passing"}

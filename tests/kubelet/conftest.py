@@ -1,0 +1,50 @@
+import os
+import secrets
+from pathlib import Path
+
+import pytest
+
+from tests.support.cluster import Cluster, missing
+from tests.support.run_plugin import FOLDER_VARIABLE
+from tests.support.space import Space
+from tests.support.task_controller import TaskController
+
+
+def _start(name):
+    if lack := missing():
+        pytest.skip(f"the kubelet tests need {lack}")
+    folder = Path(os.environ[FOLDER_VARIABLE])
+    return Cluster(folder / name).start(folder / "lifeline")
+
+
+@pytest.fixture(scope="session")
+def shared_cluster():
+    return _start("shared")
+
+
+@pytest.fixture
+def cluster(request, stack):
+    if not request.node.get_closest_marker("own_cluster"):
+        return request.getfixturevalue("shared_cluster")
+    own = _start(secrets.token_hex(3))
+    stack.callback(own.stop)
+    return own
+
+
+@pytest.fixture
+def space(cluster):
+    return Space(cluster)
+
+
+@pytest.fixture
+def without_crd(space, charts, stack):
+    controller = TaskController(space, charts)
+    stack.callback(controller.close)
+    return controller
+
+
+@pytest.fixture
+def controller(without_crd, space):
+    """The reference controller, ready to be installed."""
+    space.install(space.task_crd())
+    return without_crd

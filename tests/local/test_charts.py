@@ -1,0 +1,98 @@
+"""What the charts render, on Helm 3 and 4."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.support.programs import ROOT, helm, run
+from truready.policy.load import load_policy
+
+
+@pytest.fixture(params=[3, 4], ids=["helm3", "helm4"])
+def render(request, charts):
+    def render(check=True, **values):
+        done = run(
+            *(helm(request.param), "template", "x", charts / "task-controller", "--values=-"),
+            "--kube-version=1.34.0",
+            input=json.dumps(values),
+            check=check,
+        )
+        return [item for item in yaml.safe_load_all(done.stdout) if item] if check else done.stderr
+
+    return render
+
+
+def pod_of(manifests):
+    (deployment,) = (item for item in manifests if item["kind"] == "Deployment")
+    return deployment["spec"]["template"]["spec"]
+
+
+def policy_of(sidecar):
+    (text,) = (item["value"] for item in sidecar["env"] if item["name"] == "TRUREADY_POLICY")
+    return load_policy(text.replace("$$", "$").encode(), "the chart's policy")
+
+
+@pytest.mark.parametrize("major", [3, 4])
+def test_the_charts_lint(charts, major):
+    done = run(helm(major), "lint", "--strict", charts / "task-controller", charts / "truready")
+    assert "0 chart(s) failed" in done.stdout
+
+
+def test_the_chart_ships_the_controllers_crd():
+    shipped = ROOT / "charts/task-controller/crds/tasks.yaml"
+    own = ROOT / "controller/truready_controller/reference/crd.yaml"
+    assert shipped.read_text() == own.read_text()
+
+
+def test_the_sidecar_is_native_and_all_three_probes_are_wired(render):
+    pod = pod_of(render())
+    ((sidecar,), (controller,)) = pod["initContainers"], pod["containers"]
+    assert sidecar["restartPolicy"] == "Always"
+    assert "startupProbe" not in sidecar
+    assert policy_of(sidecar).lease.lease == "x-task-controller"
+    startup = controller["startupProbe"]
+    assert startup["periodSeconds"] * startup["failureThreshold"] == 30 * 60
+    assert controller["readinessProbe"]["httpGet"]["path"].startswith("/readyz")
+    assert controller["livenessProbe"]["exec"]["command"] == ["truready-probe"]
+    assert all(c["securityContext"]["readOnlyRootFilesystem"] for c in (sidecar, controller))
+
+
+def test_without_a_command_liveness_outlasts_the_sidecars_backoff(render):
+    probe = pod_of(render(truready={"liveness": {"command": []}}))["containers"][0]["livenessProbe"]
+    assert probe["httpGet"]["path"] == "/livez"
+    assert probe["periodSeconds"] * (probe["failureThreshold"] - 1) >= 330
+
+
+def test_disabled_leaves_no_sidecar_and_no_probe(render):
+    pod = pod_of(render(truready={"enabled": False}))
+    assert "initContainers" not in pod
+    assert not [key for key in pod["containers"][0] if key.endswith("Probe")]
+
+
+def test_a_users_text_stays_text(render):
+    text = '$(HOME) $$ "a": {{ b }} \\ #'
+    pod = pod_of(render(extraChecks=[{"http": "http://127.0.0.1:1/", "contains": text}]))
+    assert policy_of(pod["initContainers"][0]).checks[-1].contains == text
+
+
+def test_a_list_of_namespaces_needs_no_cluster_role_and_no_wildcard(render):
+    manifests = render(namespaces=["a", "b"])
+    assert not [item for item in manifests if item["kind"].startswith("Cluster")]
+    rules = json.dumps([item["rules"] for item in manifests if item["kind"] == "Role"])
+    assert "tasks" in rules
+    assert "*" not in rules
+    assert "secrets" not in rules
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"replicaz": 2}, "replicaz"),
+        ({"truready": {"obsrve": True}}, "obsrve"),
+        ({"truready": {"mode": "sideways"}}, "mode"),
+        ({"truready": {"policy": "checks: []"}}, "has no list of checks"),
+    ],
+)
+def test_a_mistake_in_the_values_is_refused(render, values, message):
+    assert message in render(check=False, **values)

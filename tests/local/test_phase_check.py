@@ -1,0 +1,92 @@
+"""The sidecar beside a stock gRPC health server."""
+
+import signal
+import time
+
+import grpc
+import pytest
+from grpc_health.v1 import health
+
+from tests.support.servers import StockHealth, script
+from tests.support.waiting import throughout
+from truready.demo.processes import free_port
+
+POLICY = "checks: [phase: config]"
+SERVING = """
+    import signal
+    from truready_controller import Phases
+    with Phases("config") as phases:
+        phases.done("config")
+        signal.pause()
+"""
+
+
+def test_a_server_that_has_set_nothing_is_never_ready(sidecar):
+    address = f"127.0.0.1:{free_port()}"
+    with StockHealth(address) as server:
+        car = sidecar(POLICY, controller=address)
+        car.never_ready("reports no phase config")
+        server.set("config")
+        car.passes()
+        server.set("config", "NOT_SERVING")
+        car.fails_with("NOT_SERVING")
+
+
+def test_a_server_with_no_health_service_is_never_ready(sidecar):
+    car = sidecar(POLICY)
+    with StockHealth(car.controller, servicer=None):
+        car.never_ready("has no grpc.health.v1.Health service", seconds=1)
+
+
+def test_a_server_without_watch_is_polled(sidecar):
+    class NoWatch(health.HealthServicer):
+        def Watch(self, request, context):
+            context.abort(grpc.StatusCode.UNIMPLEMENTED, "")
+
+    car = sidecar(POLICY)
+    with StockHealth(car.controller, NoWatch) as server:
+        car.fails_with("reports no phase")
+        server.set("config")
+        car.passes()
+
+
+def test_a_unix_socket_works_and_proxy_variables_do_not_apply(sidecar, tmp_path):
+    proxy = dict.fromkeys(["grpc_proxy", "https_proxy"], f"http://127.0.0.1:{free_port()}")
+    for address in (f"unix:{tmp_path}/s", f"127.0.0.1:{free_port()}"):
+        with StockHealth(address).set("config"):
+            sidecar(POLICY, controller=address, env=proxy | {"no_proxy": ""}).passes()
+
+
+def test_a_controller_absent_for_a_minute_is_seen_within_a_second(sidecar):
+    car = sidecar(POLICY)
+    with StockHealth(car.controller).set("config"):
+        car.passes()
+    car.fails_with("the controller is not running")
+    throughout(60, lambda: car.get("/readyz").status == 503 and car.get("/livez").passes(), 0.5)
+    with StockHealth(car.controller).set("config"):
+        returned = time.monotonic()
+        car.passes()
+        took = time.monotonic() - returned
+    print(f"seen after {took:.2f}s")
+    assert took < 1
+
+
+def test_open_watches_do_not_hold_up_a_graceful_stop(sidecar):
+    car = sidecar("checks: [phase: a, phase: b]")
+    with StockHealth(car.controller).set("a").set("b") as server:
+        car.passes()
+        assert server.server.stop(grace=3600).wait(60)
+    car.fails_with("the controller is not running")
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"), [(signal.SIGKILL, "is not running"), (signal.SIGSTOP, "may be frozen")]
+)
+def test_no_answer_outlives_the_controller(sidecar, tmp_path, fault, reason):
+    car = sidecar(POLICY)
+    with script(tmp_path, SERVING, TRUREADY_CONTROLLER=car.controller) as controller:
+        car.passes()
+        controller.process.send_signal(fault)
+        car.fails_with(reason)
+        assert car.get("/livez").passes()
+    car.fails_with("is not running", path="/startupz")

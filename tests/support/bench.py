@@ -1,0 +1,62 @@
+"""The core, with the time passed in."""
+
+from truready.core import events
+from truready.core.events import Finding, Outcome
+from truready.core.judge import Judge
+from truready.core.verdict import ProbeName
+from truready.policy.load import load_policy
+from truready.settings import Pod
+from truready_controller._lease import LeaseRecord
+
+
+class Bench:
+    def __init__(self, policy, **options):
+        self.policy = load_policy(policy.encode(), "policy")
+        self.judge = Judge(self.policy, Pod("me", "ns"), **options)
+        self.now = 1000.0
+        self.record = None
+
+    def post(self, *batch):
+        self.judge.observe(batch, self.now)
+
+    def find(self, name, outcome, reason="why"):
+        heard = [events.ControllerHeard()] if name.startswith("phase/") else []
+        self.post(*heard, events.Checked(name, Finding(Outcome[outcome], reason)))
+
+    def exit(self):
+        phases = [check.name for check in self.policy.checks if check.kind == "phase"]
+        down = (events.Checked(name, Finding(Outcome.DOWN, "gone")) for name in phases)
+        self.post(events.ControllerGone(), *down)
+
+    def hold(self, holder, seconds=2):
+        """Have `holder` write the Lease now, and renew it each second for that long."""
+        for step in range(seconds + 1):
+            self.now += bool(step)
+            self.record = LeaseRecord(holder, 15, renewed=str(self.now))
+            self.post(events.LeaseSeen(self.record))
+
+    def idle(self, seconds):
+        """Let time pass, with the API answering and the Lease unchanged."""
+        for _ in range(seconds):
+            self.now += 1
+            self.post(events.LeaseSeen(self.record))
+
+    def outage(self, seconds):
+        for _ in range(seconds):
+            self.now += 1
+            self.post(events.LeaseUnread(Finding(Outcome.UNKNOWN, "no answer")))
+
+    def result(self, name):
+        return self.judge.verdict.checks.by_name[name]
+
+    @property
+    def ready(self):
+        return self.judge.verdict.probes[ProbeName.READINESS].ok
+
+    @property
+    def live(self):
+        return self.judge.verdict.probes[ProbeName.LIVENESS].ok
+
+    @property
+    def started(self):
+        return self.judge.verdict.probes[ProbeName.STARTUP].ok

@@ -1,0 +1,187 @@
+"""A one-node cluster with a real kubelet, on a network of its own."""
+
+import contextlib
+import ctypes
+import fcntl
+import http.client
+import io
+import json
+import os
+import secrets
+import shutil
+import signal
+import ssl
+import subprocess
+import urllib.error
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+
+from tests.support import images, node_config
+from tests.support.programs import client, run, servers
+from tests.support.waiting import eventually
+
+#: The cluster's root is this unprivileged user of the host.
+_UID = 100000
+_CLONE_NEWNET = 0x40000000
+_NEEDS = {
+    "containerd": "containerd",
+    "runc": "runc",
+    "/usr/lib/cni/bridge": "containernetworking-plugins",
+    "busybox": "busybox-static",
+    "iptables": "iptables",
+    "ip": "iproute2",
+    "conntrack": "conntrack",
+    "buildah": "buildah",
+    "mmdebstrap": "mmdebstrap",
+}
+
+
+def missing():
+    """Return what this machine lacks for a kubelet, or an empty text."""
+    path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
+    packages = [name for program, name in _NEEDS.items() if not shutil.which(program, path=path)]
+    wants = ["root"] if os.geteuid() else []
+    if packages:
+        wants.append(f"the Debian packages {' '.join(packages)}")
+    if not wants and run("unshare", "--user", "true", check=False).returncode:
+        wants.append("user namespaces")
+    return " and ".join(wants)
+
+
+class Cluster:
+    """Several processes may share one: the first to call `start` brings it up."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.kubeconfig = folder / "kubeconfig"
+        self._threads = ThreadPoolExecutor(32, initializer=self._join_network)
+
+    def start(self, lifeline):
+        """The cluster stays up for as long as somebody holds an exclusive lock on `lifeline`."""
+        with self.folder.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not self.folder.exists():
+                self._prepare(lifeline)
+                self._launch()
+        assert (self.folder / "up").exists(), (self.folder / "node.log").read_text()
+        return self
+
+    def stop(self):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            os.kill(self._init, signal.SIGKILL)
+            eventually(lambda: not Path(f"/proc/{self._init}/ns/net").exists())
+        shutil.rmtree(self.folder)
+
+    def inside(self, function, *args, **options):
+        """Start `function` on the cluster's network, and return its future."""
+        return self._threads.submit(function, *args, **options)
+
+    def run(self, *command, env=None, **options):
+        env = os.environ | {"KUBECONFIG": str(self.kubeconfig), "NO_PROXY": "*"} | (env or {})
+        return self.inside(run, *command, env=env, **options).result()
+
+    def open(self, method, path, body=None, timeout=30):
+        """Send a request as the administrator, and return the response. Raises HTTPError."""
+        content = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": content}
+        api = http.client.HTTPSConnection(
+            node_config.ADDRESS, 6443, timeout=timeout, context=self._tls
+        )
+        text = None if body is None else json.dumps(body)
+        self.inside(api.request, method, path, text, headers | {"Connection": "close"}).result()
+        response = api.getresponse()
+        if response.status >= 400:
+            answer = response.read()
+            raise urllib.error.HTTPError(path, response.status, answer, {}, io.BytesIO(answer))
+        return response
+
+    def call(self, method, path, body=None):
+        with self.open(method, path, body) as response:
+            return json.load(response)
+
+    def signal(self, container_id, name):
+        """Signal a container from the node, as its own processes cannot do to their first."""
+        task = container_id.removeprefix("containerd://")
+        self._on_node("ctr", "--namespace=k8s.io", "task", "kill", f"--signal={name}", task)
+
+    @contextlib.contextmanager
+    def outage(self):
+        (self.folder / "outage").touch()
+        self._on_node("sh", "-c", f"kill -KILL {(self.folder / 'api.pid').read_text()}")
+        try:
+            yield
+        finally:
+            (self.folder / "outage").unlink()
+            eventually(self._api_is_ready)
+
+    def _api_is_ready(self):
+        with contextlib.suppress(OSError), self.open("GET", "/readyz"):
+            return True
+
+    def _prepare(self, lifeline):
+        archive = images.archive()
+        for name in ("bin", "cni", "logs"):
+            (self.folder / name).mkdir(parents=True)
+        for name, text in node_config.files(self.folder, secrets.token_hex()).items():
+            (self.folder / name).write_text(text)
+        (self.folder / "lifeline").symlink_to(lifeline)
+        run("chown", "--recursive", "--no-dereference", f"{_UID}:{_UID}", self.folder)
+        # The cluster's user may not enter the caller's home, where the cache is.
+        copies = {
+            path: f"bin/{path.name}" for path in (*servers().glob("kube*"), client("kubectl"))
+        }
+        copies |= {servers() / "etcd": "bin/etcd", archive: "images.tar"}
+        copies |= {Path(__file__).with_name("node.sh"): "node.sh"}
+        for source, name in copies.items():
+            shutil.copy(source, self.folder / name)
+
+    def _launch(self):
+        # Only a process outside a user namespace may give it a whole range of IDs.
+        with (
+            subprocess.Popen(
+                ["unshare", "--user", "sh", "-c", "echo; read -r _"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+            ) as owner,
+            (self.folder / "node.log").open("w") as log,
+        ):
+            owner.stdout.readline()
+            for name in ("uid_map", "gid_map"):
+                Path(f"/proc/{owner.pid}/{name}").write_text(f"0 {_UID} 65536")
+            node = subprocess.Popen(
+                [
+                    *("nsenter", f"--target={owner.pid}", "--user", "--setuid=0", "--setgid=0"),
+                    *("unshare", "--net", "--pid", "--mount", "--uts", "--ipc", "--mount-proc"),
+                    *("--fork", "--kill-child", "bash", "node.sh"),
+                ],
+                cwd=self.folder,
+                env={"PATH": "/usr/bin:/bin"},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+            children = Path(f"/proc/{node.pid}/task/{node.pid}/children")
+            (self.folder / "init.pid").write_text(eventually(children.read_text))
+            eventually(lambda: (self.folder / "up").exists() or node.poll() is not None, 600)
+
+    def _on_node(self, *command):
+        enter = ("--user", "--setuid=0", "--setgid=0", "--mount", "--pid")
+        run("nsenter", f"--target={self._init}", *enter, *command)
+
+    def _join_network(self):
+        with Path(f"/proc/{self._init}/ns/net").open("rb") as network:
+            assert ctypes.CDLL(None).setns(network.fileno(), _CLONE_NEWNET) == 0
+
+    @cached_property
+    def _init(self):
+        return int((self.folder / "init.pid").read_text())
+
+    @cached_property
+    def _token(self):
+        return (self.folder / "tokens.csv").read_text().partition(",")[0]
+
+    @cached_property
+    def _tls(self):
+        return ssl.create_default_context(cafile=self.folder / "pki/ca.crt")

@@ -1,0 +1,127 @@
+"""A Deployment on the real kubelet, and what tests ask about its rollouts."""
+
+import json
+
+from tests.support.pods import History, Pod
+from tests.support.programs import helm
+from tests.support.waiting import eventually
+
+
+class Workload:
+    """Installs a chart whose Deployment and Lease both have the release's name."""
+
+    #: The controller's container.
+    container = "controller"
+
+    def __init__(self, space, name, chart, values, major=4):
+        self.space = space
+        self.name = name
+        self.major = major
+        self._chart = chart
+        self._values = values
+        self._selector = f"app.kubernetes.io/instance={name}"
+        self.history = History(space, self._selector)
+
+    def helm(self, *arguments, **options):
+        command = (helm(self.major), f"--namespace={self.space.name}", *arguments)
+        return self.space.cluster.run(*command, **options)
+
+    def keep(self, **values):
+        """Set values for every later release."""
+        self._values = _merged(self._values, values)
+
+    def upgrade(self, *flags, check=True, **values):
+        """Install or upgrade, with `values` for this release only. Return what Helm said."""
+        return self.helm(
+            *("upgrade", "--install", self.name, self._chart, "--skip-crds", "--values=-", *flags),
+            input=json.dumps(_merged(self._values, values)),
+            check=check,
+        )
+
+    def release(self, **values):
+        """Start a rollout, and return its revision."""
+        self.upgrade(**values)
+        return eventually(self._newest_revision)
+
+    def roll_out(self, **values):
+        revision = self.release(**values)
+        self.wait_for_rollout(revision)
+        return revision
+
+    def wait_for_rollout(self, revision):
+        def complete():
+            pods = self.pods()
+            assert len(pods) == self.deployment()["spec"]["replicas"], pods
+            assert all(p.revision == revision and p.ready and not p.leaving for p in pods), pods
+            return pods
+
+        return eventually(complete, timeout=240, every=0.3)
+
+    def wait_for_stall(self):
+        def stalled():
+            conditions = self.deployment()["status"].get("conditions", [])
+            return any(c["reason"] == "ProgressDeadlineExceeded" for c in conditions)
+
+        eventually(stalled, every=0.3)
+
+    def wait_for_reason(self, revision, *texts):
+        """Wait until a pod of the revision fails /readyz with all these texts."""
+        eventually(lambda: self.pod(revision).get("/readyz").fails_with(*texts), every=0.3)
+
+    def assert_held_back(self, new, old):
+        """No pod of the new revision was ever Ready, and none of the old one was deleted."""
+        assert not [pod for pod in self.history.of(new) if pod.ready]
+        assert not [pod for pod in self.history.of(old) if pod.leaving]
+
+    def deployment(self):
+        return self.space.get("Deployment", self.name)
+
+    def pods(self, revision=None):
+        pods = [Pod(self.space.cluster, data) for data in self.space.list("Pod", self._selector)]
+        return [pod for pod in pods if revision in (None, pod.revision)]
+
+    def pod(self, revision=None):
+        pods = [pod for pod in self.pods(revision) if not pod.leaving]
+        assert pods, f"there is no pod of the revision {revision}"
+        return pods[0]
+
+    def lease(self):
+        return self.space.get("Lease", self.name) or {"metadata": {}, "spec": {}}
+
+    def leader(self):
+        holder = self.lease()["spec"].get("holderIdentity", "")
+        found = [pod for pod in self.pods() if pod.name == holder.partition("_")[0]]
+        assert found, f"the Lease names no pod: {holder!r}"
+        return found[0]
+
+    def close(self):
+        """Print the logs, which pytest shows if the test has failed, and free the node."""
+        self.history.close()
+        print(json.dumps(self.lease()["metadata"].get("annotations")), self.lease()["spec"])
+        for pod in self.pods():
+            for name, container in pod.containers.items():
+                earlier = pod.log(name, previous=True) if container["restartCount"] else ""
+                print(f"=== {pod} {name} {container['state']}\n{earlier}{pod.log(name)}")
+        for kind in ("Deployment", "ReplicaSet", "Pod"):
+            self.space.delete(kind, gracePeriodSeconds=1)
+
+    def _newest_revision(self):
+        deployment = self.deployment()
+        assert (
+            deployment["status"].get("observedGeneration") == deployment["metadata"]["generation"]
+        )
+        key = "deployment.kubernetes.io/revision"
+        sets = self.space.list("ReplicaSet", self._selector)
+        newest = max(sets, key=lambda found: int(found["metadata"]["annotations"][key]))
+        return newest["metadata"]["labels"]["pod-template-hash"]
+
+
+def _merged(base, changes):
+    both = {k for k in base.keys() & changes.keys() if {type(base[k]), type(changes[k])} == {dict}}
+    return base | changes | {key: _merged(base[key], changes[key]) for key in both}
+
+
+def image(reference):
+    """Return an image's chart values."""
+    repository, _, tag = reference.partition(":")
+    return {"repository": repository, "tag": tag, "pullPolicy": "Never"}
