@@ -76,6 +76,8 @@ def test_a_file_as_people_save_it(saved):
         ("checks: [crd: tasks]", "plural.group/version"),
         ("checks: [http: 'http://a:b@host/']", "must hold no credentials"),
         ("checks: [phase: a]\n---\nchecks: [phase: b]", "p.yaml:3: has a second document"),
+        ("checks:\n\t- phase: a", "starts with a tab"),
+        ("checks:\n- phase:\xa0a", "not 'phase:\\xa0a'"),
         ("checks: [", "is not valid YAML"),
         ("[" * 1000, "nested more than 32"),
         (b"checks: [phase: \xff]", "is not UTF-8"),

@@ -55,6 +55,8 @@ def read(text: bytes) -> Document:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         cause = ", ".join(filter(None, [error.context, error.problem]))
+        if cause.endswith("cannot start any token"):
+            cause = "a line or value starts with a tab, a backtick, @ or %"
         raise DocumentError(f"is not valid YAML: {cause}", line) from error
     except yaml.reader.ReaderError as error:
         raise DocumentError(

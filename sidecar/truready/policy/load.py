@@ -69,7 +69,7 @@ def _policy(data: object) -> Policy:
 
 def _check(place: Place, entry: object) -> Check:
     if not isinstance(entry, dict):
-        raise _Mistake(place, "must be a mapping, as in '- phase: config'")
+        raise _Mistake(place, f"must be a mapping, as in '- phase: config', not {entry!a:.16}")
     kinds = [key for key in entry if key in KINDS]
     if len(kinds) > 1:
         raise _Mistake(place, f"has the kinds {' and '.join(kinds)}: start each with its own '- '")
