@@ -27,6 +27,13 @@ plugins:
     # HOST:PORT of a gRPC health server. The plugin refuses to load without one.
     target: ""
 
+# beforeElection, or afterElection as some controllers do. Only a handover can then tell a bad
+# plugin while the old pod is still there.
+loadPlugins: beforeElection
+
+# Options of the policy's lease check: handover (cooperative or forced), probation and grace.
+leaseCheck: {}
+
 election:
   leaseDuration: 15s
   renewDeadline: 10s

@@ -9,6 +9,10 @@ policy:
 # Report failures, but fail no probe.
 observe: false
 
+# With `handover: forced`, install the admission policy, which is cluster-wide. Set this to false
+# if an administrator applies it, from `truready rbac`.
+fence: true
+
 # native: an init container that outlives the controller (Kubernetes 1.29 and later).
 # classic: an ordinary container.
 mode: native

@@ -8,10 +8,12 @@ import random
 from collections.abc import Callable
 from datetime import UTC, datetime
 from http import HTTPStatus
+from typing import Any
 
 from truready_controller._api import TIMEOUT, Api, Json
 from truready_controller._api_errors import ApiError, Refused
 from truready_controller._candidate import JITTER, Candidate
+from truready_controller._holds import BARRED, NEXT
 from truready_controller._lease import LeaseRecord, leases_path, only
 from truready_controller._term import Term
 
@@ -33,6 +35,7 @@ class Campaign:
         self._lease: Json | None = None
         self._renewed_at = 0.0
         self._news = asyncio.Event()
+        self._told_to_yield = asyncio.Event()
         self._complaint = ""
 
     async def run(self, offer: Callable[[Term], object], shutdown: asyncio.Future[None]) -> None:
@@ -45,12 +48,14 @@ class Campaign:
                 await _cancel(acquiring)
                 if not shutdown.done():
                     await self._lead(offer, shutdown)
+                if not shutdown.done() and self._candidate.must_yield(self._now()):
+                    await self._release()
             await self._release()
         finally:
             await _cancel(watching)
 
     async def _acquire(self) -> None:
-        while not await self._claim(reread=True):
+        while not await self._claim(renewing=False, reread=True):
             pause = self._timing.retry_period * random.uniform(1, JITTER)
             await self._rest(min(pause, self._candidate.wait(self._now()) or pause))
 
@@ -59,9 +64,14 @@ class Campaign:
         term = Term()
         ended = asyncio.wrap_future(term.ended)
         renewing = asyncio.create_task(self._renew())
+        self._told_to_yield.clear()
+        told = asyncio.ensure_future(self._told_to_yield.wait())
         offer(term)
-        await asyncio.wait({renewing, ended, shutdown}, return_when=asyncio.FIRST_COMPLETED)
+        reasons: list[asyncio.Future[Any]] = [renewing, ended, shutdown, told]
+        await asyncio.wait(reasons, return_when=asyncio.FIRST_COMPLETED)
         term.revoke()
+        if not told.cancel():
+            log.info("stepping aside for a handover")
         # Renewals go on while the work winds down, for as long as the API allows.
         await asyncio.wait({renewing, ended}, return_when=asyncio.FIRST_COMPLETED)
         left = self._renewed_at + self._timing.stop_by - self._now()
@@ -73,27 +83,27 @@ class Campaign:
         log.info("no longer leading: the work has stopped")
 
     async def _renew(self) -> None:
-        """Return once the Lease is another's, or has not been renewed for the renew deadline."""
+        """Return once the Lease may not be renewed, or has not been for the renew deadline."""
+        pause = self._timing.retry_period
         with contextlib.suppress(TimeoutError):
-            while self._candidate.named:
+            while self._candidate.may_renew(self._now()):
                 async with asyncio.timeout_at(self._renewed_at + self._timing.renew_deadline):
-                    while not await self._claim(reread=False) and self._candidate.named:
-                        await self._rest(self._timing.retry_period / 2)
-                if self._candidate.named:
-                    await self._rest(self._timing.retry_period)
+                    await self._rest(pause)
+                    renewed = await self._claim(renewing=True, reread=False)
+                pause = self._timing.retry_period / (1 if renewed else 2)
 
-    async def _claim(self, *, reread: bool) -> bool:
+    async def _claim(self, *, renewing: bool, reread: bool) -> bool:
         """Try once to acquire or renew the Lease."""
         try:
             if reread:
                 await self._read()
-            sent = self._now()
-            if self._candidate.wait(sent) > 0:
+            sent, candidate = self._now(), self._candidate
+            if not (candidate.may_renew(sent) if renewing else candidate.wait(sent) == 0):
                 return False
             await self._write(self._candidate.claim(_stamp(), creating=self._lease is None))
         except ApiError as error:
             if error.status in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND) and not reread:
-                return await self._claim(reread=True)
+                return await self._claim(renewing=renewing, reread=True)
             if error.status != HTTPStatus.CONFLICT and str(error) != self._complaint:
                 log.warning("cannot claim the Lease %s: %s", self._name, error)
             self._complaint = str(error)
@@ -140,7 +150,10 @@ class Campaign:
 
     def _observe(self, lease: Json | None) -> None:
         self._lease = lease
-        self._candidate.observe(None if lease is None else LeaseRecord.of(lease), self._now())
+        record = None if lease is None else LeaseRecord.of(lease)
+        self._candidate.observe(record, _annotations(lease), self._now())
+        if self._candidate.must_yield(self._now()):
+            self._told_to_yield.set()
 
     async def _rest(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
@@ -148,20 +161,25 @@ class Campaign:
         self._news.clear()
 
     async def _watch(self) -> None:
-        """Cut rests short when the holder changes. The election is correct without it."""
+        """Cut rests short when the holder or a hold changes. The election is correct without it."""
         seen = None
         while True:
             pause = self._timing.retry_period
             try:
                 async for kind, lease in self._api.watch(self._path, only(self._name), ""):
                     holder = None if kind == "DELETED" else LeaseRecord.of(lease).holder
-                    if holder != seen:
-                        seen = holder
+                    state = (holder, *map(_annotations(lease).get, (NEXT, BARRED)))
+                    if state != seen:
+                        seen = state
                         self._news.set()
             except ApiError as error:
                 if isinstance(error, Refused):  # client-go's usual Role does not allow a watch
                     pause = self._timing.lease_duration
             await asyncio.sleep(pause)
+
+
+def _annotations(lease: Json | None) -> dict[str, str]:
+    return dict(lease["metadata"].get("annotations", {})) if lease else {}
 
 
 def _stamp() -> str:

@@ -1,7 +1,9 @@
 """The rules of a Lease election, with no I/O and no clock."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from truready_controller._holds import Holds
 from truready_controller._lease import LeaseRecord
 
 JITTER = 1.2
@@ -37,22 +39,36 @@ class Candidate:
         self.timing = timing
         self._record = LeaseRecord()
         self._changed_at = 0.0
+        self._holds = Holds()
 
-    def observe(self, record: LeaseRecord | None, now: float) -> None:
+    def observe(
+        self, record: LeaseRecord | None, annotations: Mapping[str, str], now: float
+    ) -> None:
         # A deleted Lease frees nothing: its holder goes on working until its term runs out.
         if record is not None and record != self._record:
             self._record, self._changed_at = record, now
+        if record is not None:
+            self._holds.observe(annotations, now)
 
     @property
     def named(self) -> bool:
         return self._record.holder == self.identity
 
+    def must_yield(self, now: float) -> bool:
+        """Whether a handover has reserved the Lease for another pod, or barred this one."""
+        return self._holds.exclusion(self.identity, now) > 0
+
+    def may_renew(self, now: float) -> bool:
+        """A leader that must yield keeps the Lease while its work ends, unless it is barred."""
+        return self.named and not self._holds.is_barred(self.identity, now)
+
     def wait(self, now: float) -> float:
-        """Return how long another holder may still be working. At 0, the Lease may be claimed."""
+        """Return the seconds until the Lease may be claimed, if nothing changes meanwhile."""
+        excluded = self._holds.exclusion(self.identity, now)
         if self.named or not self._record.holder:
-            return 0.0
+            return excluded
         duration = self._record.duration or self.timing.lease_duration
-        return max(0.0, self._changed_at + duration - now)
+        return max(excluded, self._changed_at + duration - now)
 
     def claim(self, stamp: str, *, creating: bool) -> LeaseRecord:
         """Return the record that acquires or renews the Lease."""

@@ -26,6 +26,8 @@ class Elector:
     when the Lease is next won. If the work has not ended shortly before the Lease can expire, the
     process exits with status 70: nothing else can keep two leaders from working at once.
 
+    It obeys a truready handover: it stops the work, releases the Lease and stays a candidate.
+
     Args:
         name: The Lease's name.
         namespace: The Lease's namespace. The default is the pod's, or the kubeconfig's.

@@ -36,9 +36,13 @@ class Board:
         self.state_changes: Counter[str] = Counter()
         self.since = dict.fromkeys(self.history, time.time())
         self._changed = asyncio.Event()
+        self._posted = asyncio.Event()
 
     def post(self, *events: Event) -> None:
         old, self.verdict = self.verdict, self.judge.observe(events, time.monotonic())
+        if self.verdict is not old:
+            self._posted.set()
+            self._posted = asyncio.Event()
         if self.verdict is not old and self.verdict != old:
             self._wake()
             self._record(old, self.verdict)
@@ -47,6 +51,11 @@ class Board:
         """Return once `reached()` is true of the verdict, or the sidecar is stopping."""
         while not reached() and not self.closed:
             await self._changed.wait()
+
+    async def upon(self, reached: Callable[[], bool]) -> None:
+        """Return once `reached()` is true of the judge, whether or not the verdict shows it."""
+        while not reached():
+            await self._posted.wait()
 
     def close(self) -> None:
         self.closed = True

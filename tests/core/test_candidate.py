@@ -14,24 +14,24 @@ def candidate():
 
 def test_expiry_runs_from_the_last_change_seen_for_the_holders_duration():
     mine = candidate()
-    mine.observe(OTHER, 100)
-    mine.observe(OTHER, 110)
+    mine.observe(OTHER, {}, 100)
+    mine.observe(OTHER, {}, 110)
     assert (mine.wait(110), mine.wait(120)) == (10, 0)
 
 
 def test_deleting_the_lease_does_not_cut_its_term_short():
     mine = candidate()
-    mine.observe(OTHER, 100)
-    mine.observe(None, 101)
+    mine.observe(OTHER, {}, 100)
+    mine.observe(None, {}, 101)
     assert mine.wait(101) == 19
 
 
 def test_records_are_written_as_client_go_writes_them():
     mine = candidate()
-    mine.observe(OTHER, 0)
+    mine.observe(OTHER, {}, 0)
     won = mine.claim("t1", creating=False)
     assert won == LeaseRecord("me", 15, "t1", "t1", 4)
-    mine.observe(won, 30)
+    mine.observe(won, {}, 30)
     assert mine.claim("t2", creating=False) == LeaseRecord("me", 15, "t1", "t2", 4)
     assert mine.release("t3") == LeaseRecord("", 1, "t3", "t3", 4)
 

@@ -68,8 +68,10 @@ def _kubelet(folder):
         "authorization": {"mode": "AlwaysAllow"},
         "resolvConf": "",
         "volumePluginDir": f"{folder}/volume-plugins",
+        # Some tests crash one container many times, and would wait minutes for each restart.
+        "crashLoopBackOff": {"maxContainerRestartPeriod": "10s"},
+        "featureGates": {"KubeletCrashLoopBackOffMax": True, "KubeletInUserNamespace": True},
         # No cgroups, and no eviction because of how full the host's disk is.
-        "featureGates": {"KubeletInUserNamespace": True},
         "cgroupsPerQOS": False,
         "enforceNodeAllocatable": [],
         "failSwapOn": False,

@@ -49,8 +49,11 @@ class Pod:
 
     def get(self, path):
         """Ask the pod's sidecar, as kubelet would."""
+        return self.fetch(15480, path)
+
+    def fetch(self, port, path, tls=False):
         assert "podIP" in self.data["status"], f"{self.name} has no address yet"
-        return self.cluster.inside(fetch, self.data["status"]["podIP"], 15480, path).result()
+        return self.cluster.inside(fetch, self.data["status"]["podIP"], port, path, tls).result()
 
     def signal(self, container, name):
         self.cluster.signal(self.containers[container]["containerID"], name)
@@ -66,31 +69,26 @@ class Pod:
 
 
 class History:
-    """Every state that a namespace's pods have had, from a watch."""
+    """Every state that a namespace's objects of one kind have had, from a watch."""
 
-    def __init__(self, space, selector):
+    def __init__(self, space, kind, selector="", wrap=dict):
         self.sights = []
-        self._space = space
-        self._selector = selector
+        self._cluster = space.cluster
+        self._path = f"{space.path(kind)}?watch=1&labelSelector={selector}"
+        self._wrap = wrap
         self._open = True
         threading.Thread(target=self._follow, daemon=True).start()
 
     def close(self):
         self._open = False
 
-    def of(self, revision):
-        found = [pod for pod in self.sights if pod.revision == revision]
-        assert found, f"no pod of the revision {revision} was seen"
-        return found
-
     def _follow(self):
-        cluster = self._space.cluster
-        path = f"{self._space.path('Pod')}?watch=1&labelSelector={self._selector}"
         while self._open:
             with (
                 contextlib.suppress(OSError, RuntimeError, http.client.HTTPException),
-                cluster.open("GET", path, timeout=None) as events,
+                self._cluster.open("GET", self._path, timeout=None) as events,
             ):
                 for line in events:
-                    self.sights.append(Pod(cluster, json.loads(line)["object"]))
+                    if (event := json.loads(line))["type"] != "ERROR":
+                        self.sights.append(self._wrap(event["object"]))
             time.sleep(0.1)

@@ -3,17 +3,18 @@
 import secrets
 
 from tests.support import images
-from tests.support.workload import Workload, image
+from tests.support.space import Space
+from tests.support.workload import SHORT_LEASE, SIDECAR_VALUES, Workload, image
 
 POD_TASK = {"pod": {"image": images.BUSYBOX, "command": ["/bin/busybox", "true"]}}
 #: The gRPC plugin's target is the pod's own sidecar.
 GRPC_TASK = {"grpc": {"service": "liveness"}}
 BAD_PLUGIN = {"plugins": {"grpc": {"target": ""}}}
-LEASE_SECONDS = 8
 
 
 class TaskController(Workload):
-    def __init__(self, space, charts):
+    def __init__(self, space, charts, periods=SHORT_LEASE):
+        names = ("leaseDuration", "renewDeadline", "retryPeriod")
         values = {
             "image": image(images.CONTROLLER),
             "api": {"group": space.group},
@@ -21,13 +22,9 @@ class TaskController(Workload):
                 "pod": {"imagePullPolicy": "Never"},
                 "grpc": {"enabled": True, "target": "127.0.0.1:15481"},
             },
-            "election": {
-                "leaseDuration": f"{LEASE_SECONDS}s",
-                "renewDeadline": "6s",
-                "retryPeriod": "1s",
-            },
+            "election": {name: f"{value}s" for name, value in zip(names, periods, strict=True)},
             "resources": {"requests": {"cpu": "1m"}},
-            "truready": {"image": image(images.SIDECAR), "resources": {"requests": {"cpu": "1m"}}},
+            "truready": SIDECAR_VALUES,
         }
         super().__init__(space, "task-controller", charts / "task-controller", values)
 
@@ -41,3 +38,32 @@ class TaskController(Workload):
 
     def assert_working(self, revision):
         assert self.work() in [pod.name for pod in self.pods(revision)]
+
+
+class LateLoader(TaskController):
+    """Loads its plugins only as leader, under a cooperative handover."""
+
+    def __init__(self, space, charts, periods=SHORT_LEASE, **lease_check):
+        super().__init__(space, charts, periods)
+        space.install(space.task_crd())
+        self.keep(
+            loadPlugins="afterElection",
+            namespaces=[space.name],
+            leaseCheck={"handover": "cooperative", **lease_check},
+        )
+        #: Here the controller may watch Tasks but not pods, so the pod plugin's cache never syncs.
+        self.forbidden = Space(space.cluster, space.group)
+        rule = {"apiGroups": [space.group], "resources": ["tasks"], "verbs": ["list", "watch"]}
+        self.forbidden.grant(self.name, rule, home=space.name)
+
+    def with_lease_check(self, **options):
+        return {"leaseCheck": options}
+
+    def bad_release(self, how):
+        """Return the values of a release that fails only as leader."""
+        if how == "error":
+            return BAD_PLUGIN
+        return {
+            "namespaces": [self.space.name, self.forbidden.name],
+            "rbac": {"skipNamespaces": [self.forbidden.name]},
+        }

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import ssl
 from dataclasses import dataclass
 
 
@@ -26,8 +27,16 @@ class Answer:
         return True
 
 
-def fetch(host, port, path, timeout=30):
-    with contextlib.closing(http.client.HTTPConnection(host, port, timeout=timeout)) as connection:
+_UNVERIFIED = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+_UNVERIFIED.check_hostname, _UNVERIFIED.verify_mode = False, ssl.CERT_NONE
+
+
+def fetch(host, port, path, tls=False):
+    if tls:
+        connection = http.client.HTTPSConnection(host, port, timeout=30, context=_UNVERIFIED)
+    else:
+        connection = http.client.HTTPConnection(host, port, timeout=30)
+    with contextlib.closing(connection):
         try:
             connection.request("GET", path)
             response = connection.getresponse()

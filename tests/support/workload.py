@@ -1,7 +1,9 @@
 """A Deployment on the real kubelet, and what tests ask about its rollouts."""
 
 import json
+from functools import partial
 
+from tests.support import images
 from tests.support.pods import History, Pod
 from tests.support.programs import helm
 from tests.support.waiting import eventually
@@ -10,9 +12,6 @@ from tests.support.waiting import eventually
 class Workload:
     """Installs a chart whose Deployment and Lease both have the release's name."""
 
-    #: The controller's container.
-    container = "controller"
-
     def __init__(self, space, name, chart, values, major=4):
         self.space = space
         self.name = name
@@ -20,7 +19,8 @@ class Workload:
         self._chart = chart
         self._values = values
         self._selector = f"app.kubernetes.io/instance={name}"
-        self.history = History(space, self._selector)
+        self.history = History(space, "Pod", self._selector, partial(Pod, space.cluster))
+        self.leases = History(space, "Lease")
 
     def helm(self, *arguments, **options):
         command = (helm(self.major), f"--namespace={self.space.name}", *arguments)
@@ -70,8 +70,9 @@ class Workload:
 
     def assert_held_back(self, new, old):
         """No pod of the new revision was ever Ready, and none of the old one was deleted."""
-        assert not [pod for pod in self.history.of(new) if pod.ready]
-        assert not [pod for pod in self.history.of(old) if pod.leaving]
+        sights = self.history.sights
+        assert {pod.ready for pod in sights if pod.revision == new} == {False}
+        assert {pod.leaving for pod in sights if pod.revision == old} == {False}
 
     def deployment(self):
         return self.space.get("Deployment", self.name)
@@ -88,8 +89,11 @@ class Workload:
     def lease(self):
         return self.space.get("Lease", self.name) or {"metadata": {}, "spec": {}}
 
+    def holder(self):
+        return self.lease()["spec"].get("holderIdentity", "")
+
     def leader(self):
-        holder = self.lease()["spec"].get("holderIdentity", "")
+        holder = self.holder()
         found = [pod for pod in self.pods() if pod.name == holder.partition("_")[0]]
         assert found, f"the Lease names no pod: {holder!r}"
         return found[0]
@@ -97,6 +101,7 @@ class Workload:
     def close(self):
         """Print the logs, which pytest shows if the test has failed, and free the node."""
         self.history.close()
+        self.leases.close()
         print(json.dumps(self.lease()["metadata"].get("annotations")), self.lease()["spec"])
         for pod in self.pods():
             for name, container in pod.containers.items():
@@ -125,3 +130,8 @@ def image(reference):
     """Return an image's chart values."""
     repository, _, tag = reference.partition(":")
     return {"repository": repository, "tag": tag, "pullPolicy": "Never"}
+
+
+SIDECAR_VALUES = {"image": image(images.SIDECAR), "resources": {"requests": {"cpu": "1m"}}}
+#: The lease duration, renew deadline and retry period, in seconds.
+SHORT_LEASE = (8, 6, 1)

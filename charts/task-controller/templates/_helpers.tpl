@@ -37,6 +37,7 @@ namespaces: {{ toJson .Values.namespaces }}
 {{- if $settings.enabled }}{{ $_ := set $plugins $name (omit $settings "enabled") }}{{ end }}
 {{- end }}
 plugins: {{ toJson $plugins }}
+loadPlugins: {{ .Values.loadPlugins }}
 election: {{ merge (dict "lease" (include "task-controller.name" .)) .Values.election | toJson }}
 {{- end }}
 
@@ -45,6 +46,7 @@ election: {{ merge (dict "lease" (include "task-controller.name" .)) .Values.ele
 checks:
   - phase: config
   - phase: plugins
+    leaderOnly: {{ eq .Values.loadPlugins "afterElection" }}
   - phase: caches
   - phase: workers
     leaderOnly: true
@@ -57,6 +59,9 @@ checks:
       {{- end }}
       {{- end }}
   - lease: {{ include "task-controller.name" . | quote }}
+    {{- range $key, $value := .Values.leaseCheck }}
+    {{ $key }}: {{ $value }}
+    {{- end }}
   {{- range .Values.extraChecks }}
   - {{ toJson . }}
   {{- end }}

@@ -1,4 +1,4 @@
-"""Does everything that can fail before the election, so a bad release shows it as a standby."""
+"""By default, does all that can fail before the election, so a bad release shows as a standby."""
 
 import asyncio
 import logging
@@ -6,14 +6,14 @@ import os
 import signal
 import sys
 
-from truready_controller import Elector, Phases
+from truready_controller import Elector, Phases, Step
 from truready_controller._api import Api
 from truready_controller._api_errors import CredentialsError
 from truready_controller._text import describe
 from truready_controller.reference.config import VARIABLE, ConfigError, parse_config
 from truready_controller.reference.informer import Informer, Resource, key_of
 from truready_controller.reference.plugins import load_plugins
-from truready_controller.reference.plugins.base import Host
+from truready_controller.reference.plugins.base import Host, Plugin
 from truready_controller.reference.reconciler import Reconciler
 from truready_controller.reference.workqueue import WorkQueue
 
@@ -35,29 +35,49 @@ async def control(phases: Phases) -> None:
     async with api, asyncio.TaskGroup() as background:
         queue = WorkQueue()
         host = Host(api, config, queue.add)
-        async with phases.run("plugins"):
-            plugins = load_plugins(host)
+        is_late = config.load_plugins == "afterElection"
+        early: dict[str, Plugin] = {}
+        if not is_late:
+            async with phases.run("plugins"):
+                early = load_plugins(host)
 
         resource = Resource(config.api_version, "tasks")
         tasks = Informer(api, resource, config.namespaces, lambda task: queue.add(key_of(task)))
-        informers = [tasks, *(i for plugin in plugins.values() for i in plugin.informers)]
         async with phases.run("caches") as step:
-            for informer in informers:
-                background.create_task(informer.run())
-            await step.wait_for_caches_async(
-                {name: synced for i in informers for name, synced in i.caches().items()}
-            )
-
-        reconciler = Reconciler(host, tasks, plugins, elector.identity)
+            await _sync([tasks, *_informers(early)], step, background)
 
         async def lead() -> None:
-            async with phases.during("workers"), asyncio.TaskGroup() as workers:
-                for key in tasks.known():  # the last term may have been cut off in mid-step
-                    queue.add(key)
-                for _ in range(_WORKERS):
-                    workers.create_task(queue.work(reconciler.reconcile))
+            async with asyncio.TaskGroup() as term:
+                plugins = early
+                if is_late:
+                    async with phases.run("plugins") as step:
+                        plugins = load_plugins(host)
+                        if informers := _informers(plugins):
+                            await _sync(informers, step, term)
+                reconciler = Reconciler(host, tasks, plugins, elector.identity)
+                async with phases.during("workers"):
+                    for key in tasks.known():  # the last term may have been cut off in mid-step
+                        queue.add(key)
+                    await asyncio.wait(
+                        [
+                            term.create_task(queue.work(reconciler.reconcile))
+                            for _ in range(_WORKERS)
+                        ]
+                    )
 
         await elector.run_async(lead)
+
+
+def _informers(plugins: dict[str, Plugin]) -> list[Informer]:
+    return [informer for plugin in plugins.values() for informer in plugin.informers]
+
+
+async def _sync(informers: list[Informer], step: Step, owner: asyncio.TaskGroup) -> None:
+    for informer in informers:
+        owner.create_task(informer.run())
+    await step.wait_for_caches_async(
+        {name: synced for informer in informers for name, synced in informer.caches().items()}
+    )
 
 
 async def serve() -> int:

@@ -1,6 +1,6 @@
 """The controller's settings, as YAML or JSON in one environment variable."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
@@ -45,6 +45,7 @@ class Config(Section):
     namespaces: list[str] = []
     #: Each plugin reads its own settings when it is loaded.
     plugins: dict[str, dict[str, Any] | None]
+    load_plugins: Literal["beforeElection", "afterElection"] = "beforeElection"
     election: Election = Election()
 
     @property

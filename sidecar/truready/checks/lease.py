@@ -5,7 +5,8 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from truready.checks.base import RETRY, Context, Job, api_finding, pause
-from truready.core.events import LeaseSeen, LeaseUnread
+from truready.checks.handover import Clerk
+from truready.core.events import LeaseMeta, LeaseSeen, LeaseUnread
 from truready.policy.model import LeaseCheck
 from truready_controller._api import Json
 from truready_controller._api_errors import ApiError, Refused
@@ -15,6 +16,10 @@ from truready_controller._lease import LeaseRecord, leases_path, only
 def jobs(checks: Sequence[LeaseCheck], context: Context) -> Iterator[Job]:
     (check,) = checks
     yield Job(checks, _Follower(check, context).run)
+    if context.board.judge.handover:
+        clerk = Clerk(check, context)
+        yield Job(checks, clerk.watch_pod)
+        yield Job(checks, clerk.keep_record)
 
 
 class _Follower:
@@ -53,4 +58,9 @@ class _Follower:
             await pause(RETRY)
 
     def _see(self, lease: Json | None) -> None:
-        self._board.post(LeaseSeen(None if lease is None else LeaseRecord.of(lease)))
+        if lease is None:
+            self._board.post(LeaseSeen(None))
+        else:
+            own = lease["metadata"]
+            meta = LeaseMeta(own["uid"], own["resourceVersion"], own.get("annotations", {}))
+            self._board.post(LeaseSeen(LeaseRecord.of(lease), meta))

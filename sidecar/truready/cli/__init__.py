@@ -5,6 +5,8 @@ import sys
 import click
 
 from truready.cli.demo import demo
+from truready.cli.rbac import rbac
+from truready.cli.retry import retry
 from truready.cli.run import run
 from truready.cli.validate import validate
 from truready.errors import InputError
@@ -12,7 +14,8 @@ from truready_controller._text import one_line
 
 
 @click.group(
-    commands=[run, validate, demo], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[run, validate, rbac, retry, demo],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="truready", prog_name="truready")
 def truready() -> None:

@@ -2,22 +2,19 @@
 
 import asyncio
 import os
-import re
 import socket
 from collections.abc import Callable
 from typing import Any
 
 import click
 
+from truready.cli.names import namespace_name
 from truready.cli.validate import read_policy
 from truready.errors import InputError
 from truready.logs import start_logging
 from truready.policy.load import load_policy
-from truready.policy.model import LABEL
 from truready.settings import Address, Pod, Settings
-from truready_controller._wire import CONTROLLER_ADDRESS, GRPC_PORT, HTTP_PORT
-
-_POLICY_TEXT = "TRUREADY_POLICY"
+from truready_controller._wire import CONTROLLER_ADDRESS, GRPC_PORT, HTTP_PORT, POLICY_VARIABLE
 
 
 def _flag(name: str, about: str, **options: Any) -> Callable[[Any], Any]:
@@ -32,16 +29,10 @@ def _controller(text: str) -> str:
     return str(Address(address.host or "127.0.0.1", address.port))
 
 
-def _namespace(text: str) -> str:
-    if not re.fullmatch(LABEL, text):
-        raise ValueError(f"{text!r} is not a namespace's name")
-    return text
-
-
 @click.command()
 @_flag(
     "policy",
-    f"The policy. Without this, ${_POLICY_TEXT} holds its text.",
+    f"The policy. Without this, ${POLICY_VARIABLE} holds its text.",
     metavar="FILE",
     envvar="TRUREADY_POLICY_FILE",
 )
@@ -59,7 +50,9 @@ def _namespace(text: str) -> str:
     "grpc", "Serve gRPC here.", type=Address.parse, default=f":{GRPC_PORT}", metavar="[HOST]:PORT"
 )
 @_flag("kubeconfig", "Not needed in a pod, or with no cluster check.", metavar="FILE")
-@_flag("namespace", "The pod's; by default that of the credentials.", type=_namespace, metavar="NS")
+@_flag(
+    "namespace", "The pod's; by default that of the credentials.", type=namespace_name, metavar="NS"
+)
 @_flag("pod-name", "By default the host name.", metavar="NAME")
 @_flag("pod-uid", "The pod's UID.", metavar="UID")
 @_flag("revision", "The pod's pod-template-hash label.", metavar="HASH")
@@ -83,10 +76,12 @@ def run(
     """Run the sidecar: apply a policy, and serve the probes."""
     if policy is not None:
         loaded = read_policy(policy)
-    elif _POLICY_TEXT in os.environ:
-        loaded = load_policy(os.fsencode(os.environ[_POLICY_TEXT]), _POLICY_TEXT)
+    elif POLICY_VARIABLE in os.environ:
+        loaded = load_policy(os.fsencode(os.environ[POLICY_VARIABLE]), POLICY_VARIABLE)
     else:
-        raise InputError(f"no policy: pass --policy FILE, or put its text in {_POLICY_TEXT}")
+        raise InputError(f"no policy: pass --policy FILE, or put its text in {POLICY_VARIABLE}")
+    if loaded.lease and loaded.lease.handover and not (revision or observe):
+        raise InputError("`handover` needs --revision: the pod's pod-template-hash label")
     pod = Pod(pod_name or socket.gethostname(), namespace or "", pod_uid or "", revision or "")
     start_logging(log_format)
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its lines fit neither log format

@@ -5,7 +5,11 @@
        └──wins while NotReady──▶ OWING ◀┘ or a failure    └─ is overdue: back to GRACE
 
 Passing them all leads to WORKING from anywhere. Losing the Lease leads to STANDBY from anywhere
-but OWING, which ends only when another pod is seen renewing.
+but OWING, which ends only when another pod is seen renewing, in a revision that needs no proof.
+
+A leader that a handover tells to step aside is a STANDBY at once. Its elector may hear of that
+before the sidecar does, so with handover a failure passes through DOUBTED, until the next sight
+of the Lease.
 """
 
 from collections.abc import Sequence
@@ -22,6 +26,7 @@ class Stage(Enum):
     GRACE = auto()
     OWING = auto()
     WORKING = auto()
+    DOUBTED = auto()
     FAULTED = auto()
 
 
@@ -32,10 +37,15 @@ class Evidence:
     all_pass: bool
     others_pass: bool
     was_ready: bool
+    #: A handover has told this pod not to lead.
+    stepping_aside: bool
+    #: The revision has yet to be proven by a handover.
+    unproven: bool
 
 
 class Duty:
-    def __init__(self, lease: LeaseView) -> None:
+    def __init__(self, lease: LeaseView, *, may_hand_over: bool) -> None:
+        self._may_hand_over = may_hand_over
         self._lease = lease
         self._since = 0.0
         self._holder = ""
@@ -48,14 +58,16 @@ class Duty:
 
     def advance(self, evidence: Evidence, now: float) -> None:
         lease = self._lease
-        if lease.role is Role.LEADER:
+        if evidence.stepping_aside and not evidence.unproven:
+            self.stage = Stage.STANDBY
+        elif lease.role is Role.LEADER:
             if self.stage is Stage.STANDBY:
                 self._enter(Stage.GRACE if evidence.was_ready else Stage.OWING)
             elif lease.holder != self._holder:  # a new process in this pod
                 self._enter(Stage.OWING)
             self._holder = lease.holder
             self._lead(evidence, lease.overdue(now))
-        elif self.stage is not Stage.OWING or lease.renewing:
+        elif self.stage is not Stage.OWING or (lease.renewing and not evidence.unproven):
             self.stage = Stage.STANDBY
 
     @property
@@ -73,15 +85,19 @@ class Duty:
         stale = result.stale or not self._lease.known
         if self.stage is Stage.STANDBY:
             return Result(result.name, State.SKIPPED, "this pod is a standby", stale)
-        if self.stage is Stage.GRACE and result.bad:
+        if self.stage in (Stage.GRACE, Stage.DOUBTED) and result.bad:
             return replace(result, state=State.EXCUSED, stale=stale)
         return result
 
     def _lead(self, evidence: Evidence, overdue: bool) -> None:
         if evidence.all_pass:
             self.stage = Stage.WORKING
+        elif self.stage in (Stage.WORKING, Stage.DOUBTED) and overdue:
+            self._enter(Stage.GRACE)
         elif self.stage is Stage.WORKING:
-            self._enter(Stage.GRACE if overdue else Stage.FAULTED)
+            self._enter(Stage.DOUBTED if self._may_hand_over else Stage.FAULTED)
+        elif self.stage is Stage.DOUBTED and self._lease.clock > self._since:
+            self._enter(Stage.FAULTED)
         if self.stage is Stage.GRACE:
             died = Outcome.DOWN in evidence.outcomes or not evidence.others_pass
             broken = Outcome.BROKEN in evidence.outcomes and not overdue

@@ -1,6 +1,7 @@
 """Everything that the checks can tell the core."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from truready_controller._lease import LeaseRecord
@@ -68,15 +69,50 @@ class PhasesDescribed:
 
 
 @dataclass(frozen=True)
+class LeaseMeta:
+    uid: str = ""
+    version: str = ""
+    annotations: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class LeaseSeen:
     """The API gave the Lease's present record, or None if there is no such Lease."""
 
     record: LeaseRecord | None
+    meta: LeaseMeta = LeaseMeta()
 
 
 @dataclass(frozen=True)
 class LeaseUnread:
     finding: Finding
+
+
+@dataclass(frozen=True)
+class PodFacts:
+    """This pod, as the API has it. Times are on the clock that the core is given."""
+
+    asked_at: float
+    leaving: bool
+    host_network: bool
+    #: All of its containers are.
+    running: bool
+    #: No container is known to have exited after this.
+    exited_by: float
+
+
+@dataclass(frozen=True)
+class PodSeen:
+    facts: PodFacts
+    #: Whether the fence is in force, if that was tested.
+    fenced: bool | None = None
+
+
+@dataclass(frozen=True)
+class HandoverTrouble:
+    """A request of the handover's failed for this reason. With none, a write has succeeded."""
+
+    reason: str
 
 
 Event = (
@@ -87,4 +123,6 @@ Event = (
     | PhasesDescribed
     | LeaseSeen
     | LeaseUnread
+    | PodSeen
+    | HandoverTrouble
 )

@@ -7,9 +7,11 @@ from typing import assert_never
 from truready.core import events
 from truready.core.duty import Duty, Evidence
 from truready.core.events import Event, Finding, Outcome
+from truready.core.handover import Handover
 from truready.core.lease import LeaseView
 from truready.core.process import SILENCE_LIMIT, Process
 from truready.core.track import Track
+from truready.core.trial import Health
 from truready.core.verdict import Probe, ProbeName, Result, State, Verdict
 from truready.policy.model import Check, PhaseCheck, Policy
 from truready.settings import Pod
@@ -22,12 +24,16 @@ class Judge:
     def __init__(self, policy: Policy, pod: Pod, *, observe: bool = False) -> None:
         self._policy = policy
         self._checks = {check.name: check for check in policy.checks}
+        self._binding = [check for check in policy.checks if check.on_failure != "warn"]
         self._observe_only = observe
         self._tracks = {name: Track(name) for name in self._checks}
         self._was_ready = False
         self.process = Process()
         self.lease = LeaseView(policy.lease, pod) if policy.lease else None
-        self._duty = Duty(self.lease) if self.lease else None
+        self.handover: Handover | None = None
+        if policy.lease and policy.lease.handover and self.lease and not observe:
+            self.handover = Handover(policy.lease, pod, self.lease)
+        self._duty = Duty(self.lease, may_hand_over=bool(self.handover)) if self.lease else None
         self.verdict = self._conclude(0.0)
 
     def observe(self, batch: Iterable[Event], now: float) -> Verdict:
@@ -53,14 +59,22 @@ class Judge:
                 self._end_process()
             case events.PhasesDescribed(phases):
                 self.process.phases = phases
-            case events.LeaseSeen(record):
+            case events.LeaseSeen(record, meta):
                 assert self.lease is not None
-                self.lease.see(record, now)
+                self.lease.see(record, meta, now)
+                if self.handover:
+                    self.handover.see_lease(now)
                 self._take_finding(self.lease.name, self.lease.finding(), now)
             case events.LeaseUnread(finding):
                 assert self.lease is not None
                 self.lease.lose_sight()
                 self._take_finding(self.lease.name, finding, now)
+            case events.PodSeen(facts, fenced):
+                assert self.handover is not None
+                self.handover.see_pod(facts, fenced)
+            case events.HandoverTrouble(reason):
+                assert self.handover is not None
+                self.handover.see_trouble(reason)
             case _:
                 assert_never(event)
         return True
@@ -83,6 +97,8 @@ class Judge:
         self.process = Process()
         if self._duty:
             self._duty.controller_ended()
+        if self.handover:
+            self.handover.controller_ended()
 
     def _conclude(self, now: float) -> Verdict:
         results = self._results(now)
@@ -112,24 +128,45 @@ class Judge:
     def _results(self, now: float) -> dict[str, Result]:
         results = {name: track.result for name, track in self._tracks.items()}
         if self._duty:
-            binding = [check for check in self._policy.checks if check.on_failure != "warn"]
-            mine = [self._tracks[check.name] for check in binding if check.leader_only]
-            evidence = Evidence(
-                outcomes=[track.outcome for track in mine],
-                all_pass=not any(track.result.bad for track in mine),
-                others_pass=not any(results[c.name].bad for c in binding if not c.leader_only),
-                was_ready=self._was_ready,
-            )
-            self._duty.advance(evidence, now)
+            self._duty.advance(self._evidence(now), now)
             for name, check in self._checks.items():
                 if check.leader_only:
                     results[name] = self._duty.apply(results[name], self._tracks[name].outcome)
+        if self.handover and self.lease:
+            self.handover.advance(self._health(), now)
+            own = results[self.lease.name]
+            if (objection := self.handover.objection) and (self.lease.known or not own.bad):
+                results[own.name] = Result(own.name, State.FAILING, objection, own.stale)
         for name, check in self._checks.items():
             if results[name].state is State.SKIPPED:
                 self.process.passed_checks.discard(name)
             if check.on_failure == "warn":
                 results[name] = replace(results[name], warn=True)
         return results
+
+    def _evidence(self, now: float) -> Evidence:
+        mine = [self._tracks[check.name] for check in self._binding if check.leader_only]
+        others = [self._tracks[check.name] for check in self._binding if not check.leader_only]
+        return Evidence(
+            outcomes=[track.outcome for track in mine],
+            all_pass=not any(track.result.bad for track in mine),
+            others_pass=not any(track.result.bad for track in others),
+            was_ready=self._was_ready,
+            stepping_aside=bool(self.handover and self.handover.stepping_aside(now)),
+            unproven=bool(self.handover and not self.handover.proven),
+        )
+
+    def _health(self) -> Health:
+        lease = self._policy.lease
+        bad = [c for c in self._binding if c is not lease and self._tracks[c.name].result.bad]
+        if not bad:
+            return Health(fit=True, complaint="")
+        tracks = [self._tracks[check.name] for check in bad]
+        worst = next((t for t in tracks if t.outcome is Outcome.BROKEN), tracks[0]).result
+        # On a standby, a leaderOnly phase still shows whether the controller is there at all.
+        absent = any(track.outcome in (Outcome.DOWN, None) for track in tracks)
+        fit = not absent and all(check.leader_only for check in bad)
+        return Health(fit, f"{worst.name}: {worst.reason}")
 
     def _startup(self, results: Mapping[str, Result]) -> Iterable[Result]:
         for check in self._policy.of(PhaseCheck):

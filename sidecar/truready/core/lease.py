@@ -2,7 +2,7 @@
 
 import math
 
-from truready.core.events import Finding, Outcome
+from truready.core.events import Finding, LeaseMeta, Outcome
 from truready.core.verdict import Role
 from truready.policy.model import LeaseCheck
 from truready.settings import Pod
@@ -27,6 +27,9 @@ class LeaseView:
         self._subject = f"the Lease {check.namespace or pod.namespace}/{check.lease}"
         self.clock = 0.0
         self.record: LeaseRecord | None = None
+        self.meta = LeaseMeta()
+        #: When a write to the spec was last seen to happen. The first sight shows none.
+        self.written_at = -math.inf
         self.duration = _USUAL_DURATION
         self._ever_seen = False
         self._seen_at: float | None = None
@@ -35,10 +38,13 @@ class LeaseView:
         self._renewer = ""
         self._renewed_clock = -math.inf
 
-    def see(self, record: LeaseRecord | None, now: float) -> None:
+    def see(self, record: LeaseRecord | None, meta: LeaseMeta, now: float) -> None:
+        self.meta = meta
         if self._seen_at is not None:
             # A longer gap means that this process was paused, and has missed what happened.
             self.clock += min(now - self._seen_at, self.duration)
+            if record != self.record:
+                self.written_at = now
         self._seen_at, self._ever_seen = now, True
         if record == self.record:
             return
@@ -50,6 +56,11 @@ class LeaseView:
             self._renewer, self._renewed_clock = record.holder, self.clock
         if record and record.holder and record.duration > 0:  # a release sets the duration to 1
             self.duration = record.duration
+
+    def excuse_vacancy(self) -> None:
+        """Start the grace afresh, unless it has already run out."""
+        if self.clock - self._renewed_clock <= self.grace:
+            self._renewed_clock = self.clock
 
     def lose_sight(self) -> None:
         self._seen_at = None
@@ -91,7 +102,8 @@ class LeaseView:
         first = min(self.duration, self.grace) / 2
         if since < first:
             return max(first - since, 0.1)
-        return min(first, 2.0) if since <= max(self.duration, self.grace) else 10.0
+        urgent = self._check.handover or since <= max(self.duration, self.grace)
+        return min(first, 2.0) if urgent else 10.0
 
     def finding(self) -> Finding:
         holder = one_line(self.holder)

@@ -15,6 +15,7 @@ OnFailure = Literal["unready", "restart", "warn"]
 
 LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 _NAME_PART = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+OBJECT_NAME = rf"{_NAME_PART}(?:\.{_NAME_PART})*"
 
 
 def _like(pattern: str, what: str) -> AfterValidator:
@@ -51,7 +52,7 @@ def _one_line(text: str) -> str:
 Duration = Annotated[float, BeforeValidator(parse_duration), AfterValidator(_positive)]
 Word = Annotated[str, _like(r"[!-~]+", "a name of printable ASCII with no spaces")]
 Namespace = Annotated[str, _like(LABEL, "a namespace's name")]
-ObjectName = Annotated[str, _like(rf"{_NAME_PART}(?:\.{_NAME_PART})*", "an object's name")]
+ObjectName = Annotated[str, _like(OBJECT_NAME, "an object's name")]
 Url = Annotated[str, AfterValidator(_url)]
 FieldPath = Annotated[str, _like(r"[^\s.]+(?:\.[^\s.]+)*", "a path such as spec.timeout")]
 HeaderName = Annotated[str, _like(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", "an HTTP header's name")]
@@ -123,15 +124,21 @@ class LeaseCheck(Check):
     ) = None
     require: Literal["any", "leader"] = "any"
     grace: Duration | None = None
+    handover: Literal["cooperative", "forced"] | None = None
+    probation: Duration | None = None
 
     def names_pod(self, holder: str, pod: str) -> bool:
         patterns = [self.holder] if self.holder else ["{pod}", "{pod}_*", "{pod}-external-*"]
         return any(fnmatchcase(holder, pattern.replace("{pod}", pod)) for pattern in patterns)
 
     @model_validator(mode="after")
-    def _applies_everywhere(self) -> Self:
+    def _is_coherent(self) -> Self:
         if self.leader_only:
             raise ValueError("a lease check cannot be leaderOnly: it is what finds the leader")
+        if self.probation and not self.handover:
+            raise ValueError("`probation` is part of a trial: set `handover` too")
+        if self.handover and self.on_failure == "warn":
+            raise ValueError("with `onFailure: warn`, a failed trial would hold no release back")
         return self
 
 

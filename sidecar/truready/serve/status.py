@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from truready.board import Board
+from truready.core.handover import Handover
+from truready.core.record import Standing
 from truready.core.verdict import ProbeName, Result
 from truready.policy.model import Policy
 from truready.settings import Settings
@@ -19,6 +21,7 @@ def status(board: Board, policy: Policy, settings: Settings) -> dict[str, Any]:
         "live": verdict.probes[ProbeName.LIVENESS].ok,
         "started": verdict.probes[ProbeName.STARTUP].ok,
         "leadership": verdict.role and {"role": verdict.role, "holder": verdict.holder},
+        "handover": board.judge.handover and _handover(board.judge.handover),
         "checks": [
             {
                 "name": check.name,
@@ -45,6 +48,16 @@ def status(board: Board, policy: Policy, settings: Settings) -> dict[str, Any]:
             for phase in board.judge.process.phases
         ],
         "warnings": verdict.warnings,
+    }
+
+
+def _handover(handover: Handover) -> dict[str, Any]:
+    entry, trial = handover.entry, handover.trial
+    return {
+        "standing": entry.standing if entry else Standing.UNPROVEN,
+        "reason": entry.reason if entry else "",
+        "opposed": handover.opposed,
+        "trial": trial and ("leading" if trial.holder else "asking"),
     }
 
 

@@ -1,0 +1,26 @@
+"""`truready rbac`."""
+
+import click
+import yaml
+
+from truready.cli.names import namespace_name, object_name
+from truready.cli.validate import read_policy
+from truready.grants.roles import manifests
+
+
+@click.command()
+@click.option(
+    "--policy", required=True, metavar="FILE", help="The policy, or - for standard input."
+)
+@click.option(
+    "-n", "--namespace", required=True, type=namespace_name, metavar="NS", help="The pod's."
+)
+@click.option(
+    "--service-account", required=True, type=object_name, metavar="NAME", help="The pod's."
+)
+def rbac(policy: str, namespace: str, service_account: str) -> None:
+    """Print the least Roles that a policy needs, and the fence for a forced handover."""
+    found = manifests(read_policy(policy), namespace, service_account)
+    if not found:
+        click.echo("This policy needs nothing in the cluster.", err=True)
+    click.echo(yaml.safe_dump_all(found, explicit_start=True, sort_keys=False), nl=False)

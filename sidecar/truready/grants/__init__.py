@@ -1,0 +1,1 @@
+"""What a policy needs in the cluster, as manifests. The library chart renders the same."""

@@ -1,0 +1,70 @@
+"""`truready retry`: resets failed revisions in the handover record."""
+
+from http import HTTPStatus
+
+from truready.core import record
+from truready.errors import InputError
+from truready.policy.load import load_policy
+from truready_controller._api import Api
+from truready_controller._api_errors import ApiError, CredentialsError
+from truready_controller._lease import leases_path
+from truready_controller._text import one_line
+from truready_controller._wire import POLICY_VARIABLE
+
+_ATTEMPTS = 10
+
+
+async def allow_retry(
+    kind: str, name: str, revision: str | None, namespace: str | None, kubeconfig: str | None
+) -> list[str]:
+    """Return the revisions that were reset."""
+    try:
+        async with await Api.connect("truready", kubeconfig) as api:
+            namespace = namespace or api.namespace
+            if kind == "deployment":
+                namespace, name = await _lease_of(api, namespace, name)
+            return await _reset(api, namespace, name, revision)
+    except (CredentialsError, ApiError) as error:
+        raise InputError(str(error)) from error
+
+
+async def _lease_of(api: Api, namespace: str, name: str) -> tuple[str, str]:
+    deployment = await api.get(f"/apis/apps/v1/namespaces/{namespace}/deployments/{name}")
+    pod = deployment["spec"]["template"]["spec"]
+    for container in pod.get("initContainers", []) + pod["containers"]:
+        for variable in container.get("env", []):
+            if variable["name"] == POLICY_VARIABLE and "value" in variable:
+                lease = load_policy(variable["value"].encode(), f"deploy/{name}").lease
+                if lease and lease.handover:
+                    return lease.namespace or namespace, lease.lease
+    raise InputError(f"deploy/{name} shows no policy with `handover`; name the Lease as lease/NAME")
+
+
+async def _reset(api: Api, namespace: str, name: str, revision: str | None) -> list[str]:
+    path = f"{leases_path(namespace)}/{name}"
+    for _ in range(_ATTEMPTS):
+        metadata = (await api.get(path))["metadata"]
+        annotations = metadata.get("annotations", {})
+        if record.is_foreign(annotations):
+            raise InputError(f"the record on the Lease {namespace}/{name} needs a newer truready")
+        entries = record.entries_of(annotations)
+        failed = [
+            entry
+            for entry in entries
+            if entry.standing is record.Standing.FAILED and revision in (None, entry.revision)
+        ]
+        if not failed:
+            which = f" named {revision}" if revision else ""
+            raise InputError(f"the Lease {namespace}/{name} records no failed revision{which}")
+        changes = record.write_entries(
+            tuple(record.retried(e) if e in failed else e for e in entries)
+        )
+        patch = {"resourceVersion": metadata["resourceVersion"], "annotations": changes}
+        try:
+            await api.request("PATCH", path, {"metadata": patch})
+        except ApiError as error:
+            if error.status != HTTPStatus.CONFLICT:
+                raise
+        else:
+            return [one_line(entry.revision) for entry in failed]
+    raise InputError(f"the Lease {namespace}/{name} kept changing; try again")
