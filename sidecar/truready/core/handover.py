@@ -53,7 +53,7 @@ class Handover:
         """Call this after each sight that the `LeaseView` is given."""
         lease = self._lease
         if lease.meta.uid != self._uid and self._uid:  # it was deleted, with the record
-            self._interrupt()
+            self.interrupt()
         self._uid = lease.meta.uid
         if self._steering.is_rival(lease.holder):
             self._rival_known = True
@@ -78,7 +78,12 @@ class Handover:
         """The API did not answer or refused, or, with no reason, has accepted a write."""
         self._trouble = reason
         if reason:
-            self._interrupt()
+            self.interrupt()
+
+    def interrupt(self) -> None:
+        """Void the trial. The next waits a lease duration, for the exits that an outage causes."""
+        self._end_trial()
+        self._calm_from = max(self._calm_from, self._lease.clock + self._lease.duration)
 
     def controller_ended(self) -> None:
         if self.trial:
@@ -88,8 +93,8 @@ class Handover:
         lease, facts = self._lease, self._facts
         was_paused = self.trial is not None and now - self._now > lease.duration
         self._health, self._now = health, now
-        if not lease.known or was_paused:
-            self._interrupt()
+        if was_paused:
+            self.interrupt()
         elif self.proven or self._steering.excluded(now) or (facts and facts.leaving):
             self._end_trial()
         elif self.trial is None and (self._has_won() or self._may_ask()):
@@ -226,8 +231,3 @@ class Handover:
         if self.trial:
             self._steering.withdraw()
         self.trial = None
-
-    def _interrupt(self) -> None:
-        """Void the trial. The next waits a lease duration, for the exits that an outage causes."""
-        self._end_trial()
-        self._calm_from = max(self._calm_from, self._lease.clock + self._lease.duration)

@@ -68,6 +68,8 @@ class Judge:
             case events.LeaseUnread(finding):
                 assert self.lease is not None
                 self.lease.lose_sight()
+                if self.handover:
+                    self.handover.interrupt()
                 self._take_finding(self.lease.name, finding, now)
             case events.PodSeen(facts, fenced):
                 assert self.handover is not None
@@ -166,7 +168,8 @@ class Judge:
         # On a standby, a leaderOnly phase still shows whether the controller is there at all.
         absent = any(track.outcome in (Outcome.DOWN, None) for track in tracks)
         fit = not absent and all(check.leader_only for check in bad)
-        return Health(fit, f"{worst.name}: {worst.reason}")
+        closed = any(track.outcome is Outcome.CLOSED for track in tracks)
+        return Health(fit, f"{worst.name}: {worst.reason}", absent or (closed and not fit))
 
     def _startup(self, results: Mapping[str, Result]) -> Iterable[Result]:
         for check in self._policy.of(PhaseCheck):

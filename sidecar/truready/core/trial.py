@@ -23,6 +23,8 @@ class Health:
     fit: bool
     #: The most telling failure among all of them, or an empty text.
     complaint: str
+    #: The controller is not there, which explains nothing.
+    absent: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Trial:
         self._won_at = now
         self._occupied_at = now
         self._exited = False
+        self._cause = ""
         self.ending: Ending | None = None
 
     def controller_ended(self) -> None:
@@ -63,16 +66,17 @@ class Trial:
             self._exited = True
         if self.ending and (self.ending.failure or not self._exited):
             return
+        if not health.absent:
+            self._cause = health.complaint
         if problem := self._problem(health, limits, now):
-            cause = f"; {health.complaint}" if health.complaint else ""
-            self.ending = Ending(problem + cause, now)
+            self.ending = Ending("; ".join(filter(None, [problem, self._cause])), now)
         elif self.passing_since is not None:
             served = self._lease.written_at - self.passing_since >= limits.probation
             if served and self._lease.renewing:
                 self.ending = Ending("", now)
 
     def verdict(self, pod: PodFacts | None) -> Ending | None:
-        confirmed = self.ending and pod and pod.asked_at >= self.ending.at
+        confirmed = self.ending and pod and pod.asked_at > self.ending.at
         return self.ending if confirmed else None
 
     def _problem(self, health: Health, limits: Limits, now: float) -> str:
