@@ -5,13 +5,16 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check
 LOCK := $(BIN)/uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate --python-version 3.11
 
-.PHONY: demo test lint proto lock
+.PHONY: demo test bench-handover lint proto lock
 
 demo: .venv/demo.installed
 	@$(BIN)/truready demo
 
 test: .venv/dev.installed
 	$(BIN)/pytest -n $(JOBS) $(ARGS)
+
+bench-handover: .venv/dev.installed
+	$(BIN)/pytest -n 5 tests/kubelet/bench_handover.py
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check

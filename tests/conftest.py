@@ -20,8 +20,13 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(items):
-    """Start the longest tests first."""
-    items.sort(key=lambda item: item.path.parent.name != "kubelet")
+    """The longest tests go first. Those that start a cluster wait until the first rush is over."""
+    items.sort(
+        key=lambda item: (
+            item.path.parent.name != "kubelet",
+            item.path.name != "test_handover.py" or bool(item.get_closest_marker("own_cluster")),
+        )
+    )
 
 
 @pytest.fixture

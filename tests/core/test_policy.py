@@ -73,6 +73,8 @@ def test_a_file_as_people_save_it(saved):
         ("checks: [lease: a, lease: b]", "only one lease check"),
         ("checks: [{lease: a, grace: 30}]", "a duration with a unit"),
         ("checks: [{lease: a, onFailure: restart}]", "a restart cannot fix a lease check"),
+        ("checks: [{lease: a, probation: 5s}]", "set `handover` too"),
+        ("checks: [{lease: a, handover: forced, onFailure: warn}]", "would hold no release back"),
         ("checks: [crd: tasks]", "plural.group/version"),
         ("checks: [http: 'http://a:b@host/']", "must hold no credentials"),
         ("checks: [phase: a]\n---\nchecks: [phase: b]", "p.yaml:3: has a second document"),

@@ -31,7 +31,7 @@ def test_an_api_outage_changes_no_probe(controller, cluster):
     controller.assert_working(revision)
     recovery.result()
     controller.work(POD_TASK)
-    assert all(pod.ready and not pod.restarts for pod in controller.history.sights[before:])
+    assert not [pod for pod in controller.history.sights[before:] if pod.restarts or not pod.ready]
     assert [pod.name for pod in controller.pods()] == [pod.name for pod in pods]
 
 

@@ -60,21 +60,22 @@ def test_bad_releases_stall_and_a_fix_rolls_out(workload):
     for how, reason in REASONS.items():
         bad = workload.release(podAnnotations={"fails": how}, **workload.bad_release(how))
         if how == "crash":
-            trials.on_trial(workload, bad).signal("controller", "SIGKILL")
+            trials.crash_on_trial(workload, bad)
 
         failure = trials.verdict(workload, bad)
         assert failure.standing == "failed"
         assert re.search(reason, failure.reason)
         workload.wait_for_reason(bad, f"revision {bad} failed its trial")
         workload.assert_working(old)
+        trials.wait_until_available(workload, old)
 
         since = len(workload.leases.sights)
-        leader, term = workload.leader(), workload.holder()
-        leader.signal("controller", "SIGKILL")
-        eventually(lambda term=term: workload.holder() != term, every=0.3)
+        term = workload.holder()
+        trials.kill_controller(workload, workload.leader())
+        eventually(lambda term=term: workload.holder() != term, every=0.5)
         workload.assert_working(old)
         assert not [lease for lease in workload.leases.sights[since:] if bad in str(lease["spec"])]
-        trials.wait_until_ready(workload, old)
+        trials.wait_until_available(workload, old)
         workload.assert_held_back(bad, old)
 
     fixed = trials.install(workload, podAnnotations={"fails": "no"})
@@ -103,14 +104,16 @@ def test_everyday_changes_and_rollbacks(workload, request):
     workload.wait_for_rollout(revision)
     workload.assert_working(revision)
     assert not trials.askers(workload, since)
+    trials.wait_until_available(workload, revision)
 
     since, kept = len(workload.leases.sights), {pod.name for pod in workload.pods()}
     for workload.major, flag in ((3, "--atomic"), (4, "--rollback-on-failure")):
         values = workload.bad_release("error") | {"podAnnotations": {"helm": flag}}
-        done = workload.upgrade(flag, "--timeout=45s", check=False, **values)
+        done = workload.upgrade(flag, "--timeout=40s", check=False, **values)
         assert "has been rolled back" in done.stderr
         assert {pod.name for pod in workload.wait_for_rollout(revision)} == kept
         workload.assert_working(revision)
+        trials.wait_until_available(workload, revision)
     assert len(trials.askers(workload, since)) == 2
     assert not trials.askers(workload, since) & kept
 
@@ -122,7 +125,7 @@ def test_faults_in_mid_trial_end_with_the_right_verdict(workload):
     trials.on_trial(workload, bad).signal("truready", "SIGKILL")
     assert trials.verdict(workload, bad).standing == "failed"
     workload.assert_working(old)
-    trials.wait_until_ready(workload, old)
+    trials.wait_until_available(workload, old)
     workload.assert_held_back(bad, old)
 
     good = workload.release(**workload.with_lease_check(probation="15s"))

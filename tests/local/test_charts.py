@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from tests.support.programs import ROOT, helm, run
+from truready.grants.roles import manifests as grants
 from truready.policy.load import load_policy
 
 
@@ -14,7 +15,7 @@ def render(request, charts):
     def render(check=True, **values):
         done = run(
             *(helm(request.param), "template", "x", charts / "task-controller", "--values=-"),
-            "--kube-version=1.34.0",
+            *("--kube-version=1.34.0", "--namespace=default"),
             input=json.dumps(values),
             check=check,
         )
@@ -96,3 +97,37 @@ def test_a_list_of_namespaces_needs_no_cluster_role_and_no_wildcard(render):
 )
 def test_a_mistake_in_the_values_is_refused(render, values, message):
     assert message in render(check=False, **values)
+
+
+def granted(manifests):
+    return [item for item in manifests if item["metadata"]["name"].startswith("truready")]
+
+
+@pytest.mark.parametrize(
+    "checks",
+    [
+        [{"phase": "a"}],
+        [{"lease": "lock"}],
+        [{"lease": "lock", "handover": "cooperative"}],
+        [{"lease": "on", "handover": "forced", "namespace": "123"}],
+    ],
+)
+def test_the_chart_grants_what_the_rbac_command_prints(render, checks):
+    rendered = render(truready={"policy": {"checks": checks}})
+    wanted = grants(
+        policy_of(pod_of(rendered)["initContainers"][0]), "default", "x-task-controller"
+    )
+
+    def unordered(items):
+        return sorted(json.dumps(item, sort_keys=True) for item in items)
+
+    assert unordered(granted(rendered)) == unordered(wanted)
+
+
+@pytest.mark.parametrize(
+    ("values", "writes"), [({"observe": True}, False), ({"fence": False}, True)]
+)
+def test_the_fence_can_be_left_out(render, values, writes):
+    found = granted(render(leaseCheck={"handover": "forced"}, truready=values))
+    assert [item["kind"] for item in found] == ["Role", "RoleBinding"]
+    assert ("patch" in found[0]["rules"][0]["verbs"]) == writes

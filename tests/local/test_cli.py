@@ -68,6 +68,10 @@ def test_bad_usage(arguments, message):
     assert message in refusal(*arguments)
 
 
+def test_handover_needs_a_revision():
+    assert "--revision" in refusal("run", TRUREADY_POLICY="checks: [{lease: a, handover: forced}]")
+
+
 def test_validate_lists_the_checks():
     done = run(TRUREADY, "validate", "-", input="checks: [{phase: a, onFailure: warn}]")
     assert done.stdout.splitlines()[1:] == ["  phase/a (onFailure: warn)"]

@@ -10,9 +10,9 @@ from truready_controller._lease import LeaseRecord
 
 
 class Bench:
-    def __init__(self, policy, **options):
+    def __init__(self, policy, pod=None, **options):
         self.policy = load_policy(policy.encode(), "policy")
-        self.judge = Judge(self.policy, Pod("me", "ns"), **options)
+        self.judge = Judge(self.policy, pod or Pod("me", "ns"), **options)
         self.now = 1000.0
         self.record = None
 

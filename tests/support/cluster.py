@@ -8,10 +8,12 @@ import io
 import json
 import os
 import secrets
+import select
 import shutil
 import signal
 import ssl
 import subprocess
+import threading
 import urllib.error
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -55,6 +57,7 @@ class Cluster:
     def __init__(self, folder):
         self.folder = folder
         self.kubeconfig = folder / "kubeconfig"
+        self._kept = threading.local()
         self._threads = ThreadPoolExecutor(32, initializer=self._join_network)
 
     def start(self, lifeline):
@@ -81,23 +84,15 @@ class Cluster:
         env = os.environ | {"KUBECONFIG": str(self.kubeconfig), "NO_PROXY": "*"} | (env or {})
         return self.inside(run, *command, env=env, **options).result()
 
-    def open(self, method, path, body=None, timeout=30):
-        """Send a request as the administrator, and return the response. Raises HTTPError."""
-        content = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": content}
-        api = http.client.HTTPSConnection(
-            node_config.ADDRESS, 6443, timeout=timeout, context=self._tls
-        )
-        text = None if body is None else json.dumps(body)
-        self.inside(api.request, method, path, text, headers | {"Connection": "close"}).result()
-        response = api.getresponse()
-        if response.status >= 400:
-            answer = response.read()
-            raise urllib.error.HTTPError(path, response.status, answer, {}, io.BytesIO(answer))
-        return response
+    def open(self, method, path, timeout=30):
+        """Send a request on a connection of its own, and return the response to read at leisure."""
+        return self._send(self._connection(timeout), method, path, None, Connection="close")
 
     def call(self, method, path, body=None):
-        with self.open(method, path, body) as response:
+        """Send a request as the administrator. Raises HTTPError."""
+        if not hasattr(self._kept, "connection"):  # tests poll, and handshakes are costly
+            self._kept.connection = self._connection(30)
+        with self._send(self._kept.connection, method, path, body) as response:
             return json.load(response)
 
     def signal(self, container_id, name):
@@ -114,6 +109,25 @@ class Cluster:
         finally:
             (self.folder / "outage").unlink()
             eventually(self._api_is_ready)
+
+    def _connection(self, timeout):
+        return http.client.HTTPSConnection(
+            node_config.ADDRESS, 6443, timeout=timeout, context=self._tls
+        )
+
+    def _send(self, connection, method, path, body, **headers):
+        if connection.sock and select.select([connection.sock], [], [], 0)[0]:
+            connection.close()  # the server has hung up
+        if not connection.sock:
+            self.inside(connection.connect).result()
+        content = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers |= {"Authorization": f"Bearer {self._token}", "Content-Type": content}
+        connection.request(method, path, None if body is None else json.dumps(body), headers)
+        response = connection.getresponse()
+        if response.status >= 400:
+            answer = response.read()
+            raise urllib.error.HTTPError(path, response.status, answer, {}, io.BytesIO(answer))
+        return response
 
     def _api_is_ready(self):
         with contextlib.suppress(OSError), self.open("GET", "/readyz"):

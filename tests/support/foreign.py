@@ -67,7 +67,7 @@ class GoController(Foreign):
             assert leader.revision == revision, leader
             return "[+]ttl-controller ok" in leader.fetch(10257, "/healthz?verbose", tls=True).text
 
-        eventually(leads, every=0.3)
+        eventually(leads, every=0.5)
 
     def _checks(self, lease_check):
         return [

@@ -61,13 +61,14 @@ keep_api_up() {
 isolate
 kubeadm init phase certs all --config kubeadm.yaml
 daemon etcd --data-dir=/var/lib/etcd
-daemon containerd --config containerd.toml
+# Pods inherit the niceness, so a burst of starting pods cannot starve the API server.
+nice -n 5 containerd --config containerd.toml &>>logs/containerd.log &
 daemon keep_api_up
 await ctr version
 ctr --namespace k8s.io images import images.tar
 await kubectl get --raw /readyz
 daemon kube-controller-manager --kubeconfig=kubeconfig --leader-elect=false --kube-api-qps=100 \
-  --root-ca-file=pki/ca.crt --service-account-private-key-file=pki/sa.key
+  --node-monitor-grace-period=10m --root-ca-file=pki/ca.crt --service-account-private-key-file=pki/sa.key
 daemon kube-scheduler --kubeconfig=kubeconfig --leader-elect=false
 daemon kubelet --kubeconfig="$KUBECONFIG" --config=kubelet.json --node-ip=$address
 daemon kube-proxy --kubeconfig=kubeconfig --cluster-cidr=10.244.0.0/22 --conntrack-max-per-core=0 \

@@ -1,4 +1,4 @@
-"""What belongs to a whole test run: its clusters' folder, and what it says about skips."""
+"""What belongs to a whole test run: its clusters' folder, its skips and its figures."""
 
 import fcntl
 import os
@@ -24,8 +24,11 @@ class Run:
         fcntl.flock(self._lifeline, fcntl.LOCK_EX)
         os.environ[FOLDER_VARIABLE] = str(self._folder)
         self._skips = set()
+        self._figures = []
 
     def pytest_runtest_logreport(self, report):
+        if report.when == "call":
+            self._figures += [text for name, text in report.user_properties if name == "figure"]
         if report.skipped:
             self._skips.add(report.longrepr[2].removeprefix("Skipped: "))
 
@@ -34,6 +37,8 @@ class Run:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter):
+        for text in sorted(self._figures):
+            terminalreporter.write_line(text)
         for reason in sorted(self._skips):
             terminalreporter.write_line(f"Skipped: {reason}", yellow=True)
 

@@ -2,7 +2,7 @@
 
 from tests.support.foreign import GoController
 from tests.support.task_controller import LateLoader
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, throughout
 from truready.core.record import entries_of
 
 KINDS = {"cooperative": LateLoader, "forced": GoController}
@@ -20,7 +20,7 @@ def verdict(workload, revision):
         found = entry(workload, revision)
         return found and found.standing != "unproven" and found
 
-    return eventually(decided, timeout=180, every=0.3)
+    return eventually(decided, timeout=180, every=0.5)
 
 
 def install(workload, **values):
@@ -32,18 +32,49 @@ def install(workload, **values):
 
 def on_trial(workload, revision):
     """Wait until a pod of the revision leads on trial, and return it."""
-
-    def found():
-        pod = workload.leader()
-        assert pod.revision == revision, pod
-        assert not pod.leaving
-        return pod.get("/status").json()["handover"]["trial"] == "leading" and pod
-
-    return eventually(found, timeout=180, every=0.3)
+    return eventually(lambda: _on_trial(workload, revision), timeout=180, every=0.5)
 
 
-def wait_until_ready(workload, revision):
-    eventually(lambda: all(pod.ready for pod in workload.pods(revision)), every=0.3)
+def _on_trial(workload, revision):
+    pod = workload.leader()
+    assert pod.revision == revision, pod
+    assert not pod.leaving
+    assert pod.get("/status").json()["handover"]["trial"] == "leading"
+    return pod
+
+
+def crash_on_trial(workload, revision):
+    """Kill the controller as leader. If a slow API has voided that trial, kill it in the next."""
+
+    def decided():
+        if (found := entry(workload, revision)) and found.standing != "unproven":
+            return True
+        _on_trial(workload, revision).signal("controller", "SIGKILL")
+        return False
+
+    eventually(decided, timeout=240, every=0.5)
+
+
+def wait_until_available(workload, revision):
+    """A release that is pushed any sooner can make Kubernetes delete a pod of this revision."""
+
+    def available():
+        deployment, pods = workload.deployment(), workload.pods(revision)
+        assert all(pod.ready and pod.get("/readyz").passes() for pod in pods), pods
+        return deployment["status"].get("availableReplicas") == deployment["spec"]["replicas"]
+
+    # kubelet reports a change a few probes late.
+    eventually(lambda: throughout(4, available, every=0.5) is None, every=0.5)
+
+
+def kill_controller(workload, pod):
+    def restarts():
+        (now,) = (found for found in workload.pods() if found.name == pod.name)
+        return now.containers["controller"]["restartCount"]
+
+    before = restarts()
+    pod.signal("controller", "SIGKILL")
+    eventually(lambda: restarts() > before, every=0.5)
 
 
 def askers(workload, since=0):

@@ -23,7 +23,7 @@ class Workload:
         self.leases = History(space, "Lease")
 
     def helm(self, *arguments, **options):
-        command = (helm(self.major), f"--namespace={self.space.name}", *arguments)
+        command = ("nice", helm(self.major), f"--namespace={self.space.name}", *arguments)
         return self.space.cluster.run(*command, **options)
 
     def keep(self, **values):
@@ -55,18 +55,18 @@ class Workload:
             assert all(p.revision == revision and p.ready and not p.leaving for p in pods), pods
             return pods
 
-        return eventually(complete, timeout=240, every=0.3)
+        return eventually(complete, timeout=240, every=0.5)
 
     def wait_for_stall(self):
         def stalled():
             conditions = self.deployment()["status"].get("conditions", [])
             return any(c["reason"] == "ProgressDeadlineExceeded" for c in conditions)
 
-        eventually(stalled, every=0.3)
+        eventually(stalled, every=0.5)
 
     def wait_for_reason(self, revision, *texts):
         """Wait until a pod of the revision fails /readyz with all these texts."""
-        eventually(lambda: self.pod(revision).get("/readyz").fails_with(*texts), every=0.3)
+        eventually(lambda: self.pod(revision).get("/readyz").fails_with(*texts), every=0.5)
 
     def assert_held_back(self, new, old):
         """No pod of the new revision was ever Ready, and none of the old one was deleted."""

@@ -1,0 +1,236 @@
+"""The handover's rules, one at a time."""
+
+import json
+
+import pytest
+
+from tests.simulation.world import stamp
+from tests.support.handover_bench import ME, OLD, SIBLING, HandoverBench
+from truready.core import events
+from truready.core.steering import family_of
+from truready.settings import Pod
+
+MINE = f"{ME}_1"
+
+
+def record(*standings, **notes):
+    revisions = json.dumps([{"revision": r, "standing": s} for r, s in standings])
+    notes = {"format": "1", "revisions": revisions} | notes
+    return {f"truready.dev/{name}": text for name, text in notes.items()}
+
+
+def proven():
+    bench = HandoverBench(annotations=record(("new01", "proven")))
+    bench.hold(MINE)
+    bench.find("phase/workers", "PASS")
+    assert bench.ready
+    return bench
+
+
+def failed():
+    bench = HandoverBench().win()
+    bench.exit()
+    bench.idle(1)
+    bench.find("phase/workers", "FAIL")
+    assert bench.standing == "failed"
+    return bench
+
+
+def test_probation_is_one_lease_duration_and_5s():
+    bench = HandoverBench().win()
+    bench.hold(MINE, 20)
+    assert not bench.ready
+    bench.hold(MINE, 1)
+    assert (bench.ready, bench.standing, bench.note("next")) == (True, "proven", "")
+
+
+def test_a_failing_check_starts_probation_again():
+    bench = HandoverBench().win()
+    bench.hold(MINE, 15)
+    bench.find("phase/workers", "FAIL")
+    bench.find("phase/workers", "PASS")
+    bench.hold(MINE, 15)
+    assert not bench.ready
+
+
+def test_a_pod_asks_only_once_its_other_checks_pass():
+    bench = HandoverBench(more=", phase: config")
+    bench.find("phase/config", "FAIL")
+    bench.hold(OLD, 30)
+    assert not bench.note("next")
+    bench.find("phase/config", "PASS")
+    bench.hold(OLD, 1)
+    assert bench.note("next")
+
+
+def test_a_restart_that_only_kubelet_saw_fails_the_trial():
+    bench = HandoverBench().win(ME)
+    bench.exited_by = bench.now
+    bench.hold(ME, 30)
+    assert (bench.standing, bench.ready) == ("failed", False)
+
+
+@pytest.mark.parametrize(
+    ("holder", "seconds", "why"),
+    [(f"{ME}_2", 1, "gave up the Lease"), ("", 1, "gave up the Lease"), (None, 17, "renewing")],
+)
+def test_losing_the_lease_fails_the_trial(holder, seconds, why):
+    bench = HandoverBench().win()
+    bench.idle(seconds) if holder is None else bench.hold(holder, seconds)
+    assert why in bench.reason
+    assert (bench.note("next"), bench.note("barred").split()[0]) == ("", "app-new01-")
+
+
+def test_a_controller_that_never_takes_the_lease_fails_and_gives_it_back():
+    bench = HandoverBench()
+    bench.hold(OLD)
+    bench.hold("", 1)
+    bench.idle(46)
+    assert "did not take the vacant Lease" in bench.reason
+    assert not bench.note("next")
+
+
+def test_the_record_keeps_what_was_wrong_before_the_exit():
+    bench = HandoverBench().win()
+    bench.find("phase/workers", "BROKEN", "no target")
+    bench.exit()
+    bench.idle(1)
+    assert bench.reason.endswith("the controller exited; phase/workers: no target")
+
+
+def test_the_exit_of_a_deleted_pod_is_no_failure():
+    bench = HandoverBench().win()
+    bench.facts["leaving"] = True
+    bench.exit()
+    bench.idle(3)
+    assert (bench.standing, bench.note("next"), bench.note("barred")) == ("unproven", "", "")
+
+
+def test_an_exit_just_after_an_outage_is_no_failure():
+    bench = HandoverBench().win()
+    bench.outage(9)
+    bench.hold(MINE, 1)
+    bench.exit()
+    bench.idle(30)
+    assert (bench.standing, bench.note("barred")) == ("unproven", "")
+
+
+def test_the_bar_lasts_only_while_another_revision_leads():
+    bench = failed()
+    bench.hold(OLD, 300)
+    assert (bool(bench.note("barred")), bench.note("next")) == (True, "")
+    bench.idle(70)
+    assert not bench.note("barred")
+
+
+def test_leading_through_probation_proves_even_a_failed_revision():
+    bench = failed()
+    bench.idle(70)
+    bench.find("phase/workers", "PASS")
+    bench.hold(f"{ME}_2", 22)
+    assert (bench.standing, bench.ready) == ("proven", True)
+
+
+@pytest.mark.parametrize(("start", "standing"), [(proven, "proven"), (failed, "failed")])
+@pytest.mark.parametrize("damage", [{}, record(revisions="[{"), record(revisions="[1]", next="?")])
+def test_a_lost_or_damaged_record_is_restored(start, standing, damage):
+    bench = start()
+    bench.annotations = damage
+    bench.hold(OLD, 2)
+    assert (bench.standing, bench.ready) == (standing, standing == "proven")
+
+
+def test_a_record_of_a_later_format_is_left_alone():
+    bench = HandoverBench(annotations=record(format="2"))
+    bench.hold(OLD, 10)
+    assert bench.annotations == record(format="2")
+    assert "from a newer truready" in bench.reason
+
+
+def test_the_record_is_bounded():
+    bench = HandoverBench(annotations=record(*((f"r{n}", "proven") for n in range(40))))
+    bench.hold(OLD)
+    assert len(json.loads(bench.note("revisions"))) == 16
+    assert bench.standing == "unproven"
+
+
+def test_an_old_leader_stays_ready_while_it_steps_aside_and_the_lease_is_vacant():
+    bench = proven()
+    bench.find("phase/workers", "FAIL")  # its elector has heard first
+    assert bench.ready
+    for _ in range(100):
+        bench.annotations["truready.dev/next"] = f"x cooperative 30 {stamp(bench.now)[:19]}Z"
+        bench.idle(1)
+        assert bench.ready
+
+
+def test_with_no_request_a_leader_whose_work_fails_is_not_ready():
+    bench = proven()
+    bench.find("phase/workers", "FAIL")
+    bench.hold(MINE, 1)
+    assert not bench.ready
+
+
+def test_one_trial_at_a_time_until_a_dead_reservation_lapses():
+    bench = HandoverBench(annotations=record(next="other forced 30 2099-01-01T00:00:00Z"))
+    bench.hold(OLD, 29)
+    assert "waits for the trial of other" in bench.reason
+    bench.hold(OLD, 3)
+    assert bench.note("next").startswith(ME)
+
+
+@pytest.mark.parametrize("holder", [MINE, SIBLING])
+def test_a_first_install_needs_no_probation(holder):
+    bench = HandoverBench()
+    bench.hold(holder)
+    assert bench.ready == (holder == SIBLING)
+    bench.find("phase/workers", "PASS")
+    assert (bench.ready, bench.standing) == (True, None)
+
+
+def test_a_sidecar_that_restarts_in_mid_trial_does_not_take_it_for_a_first_install():
+    bench = HandoverBench(annotations=HandoverBench().win().annotations)
+    bench.find("phase/workers", "PASS")
+    bench.hold(MINE, 15)
+    assert not bench.ready
+    bench.hold(MINE, 10)
+    assert bench.ready
+
+
+@pytest.mark.parametrize("skew", [-3600, 3600])
+def test_a_reservation_lapses_by_the_old_leaders_clock(skew):
+    bench = HandoverBench("forced")
+    bench.hold(OLD, 2, skew)
+    assert bench.note("next") == f"{ME} forced 30 {stamp(bench.now - 1 + skew + 30)[:19]}Z"
+
+
+def test_on_the_host_network_a_pod_does_not_ask():
+    bench = HandoverBench()
+    bench.facts["host_network"] = True
+    bench.hold(OLD, 10)
+    assert not bench.note("next")
+    assert "no handover on the host network" in bench.reason
+
+
+def test_a_refusal_is_the_reason():
+    bench = HandoverBench()
+    bench.hold(OLD)
+    bench.post(events.HandoverTrouble("may not patch"))
+    assert bench.reason.endswith("may not patch")
+
+
+def test_observe_asks_for_no_handover():
+    assert HandoverBench(observe=True).judge.handover is None
+
+
+@pytest.mark.parametrize(
+    ("name", "family"),
+    [
+        ("app-6d4b75cb6d-x7k2p", "app-6d4b75cb6d-"),
+        (f"{'a' * 50}-6d4b75cx7k2p", f"{'a' * 50}-6d4b75c"),
+        (f"{'a' * 58}x7k2p", f"{'a' * 58}x7k2p"),
+        ("database-0", "database-0"),
+    ],
+)
+def test_a_bar_never_covers_the_pods_of_another_revision(name, family):
+    assert family_of(Pod(name, revision="6d4b75cb6d")) == family

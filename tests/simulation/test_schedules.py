@@ -1,0 +1,56 @@
+"""The handover, with both kinds of elector, over a thousand seeded schedules."""
+
+from collections import Counter
+
+import pytest
+
+from tests.simulation.schedule import Broken, Schedule
+from truready.core.handover import Handover
+from truready.core.trial import Trial
+from truready_controller._candidate import Candidate
+from truready_controller._holds import Holds
+
+
+@pytest.mark.parametrize("first", range(0, 1000, 100))
+def test_every_rule_holds(first):
+    met = Counter()
+    for seed in range(first, first + 100):
+        try:
+            met += Schedule(seed).run()
+        except Broken as error:
+            error.add_note(f"the seed is {seed}")
+            raise
+    assert len(met) == 9, f"each of the seven faults and both verdicts must come up: {met}"
+
+
+def _impatient(self, now, wait=Candidate.wait):
+    reserved = self._holds.next(now)
+    return 0 if reserved and reserved.who in self.identity else wait(self, now)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "flawed", "finding"),
+    [
+        (Candidate, "wait", _impatient, "two leaders"),
+        (Handover, "objection", "", "is Ready unproven"),
+        (Holds, "left", lambda *_: 9999, "no steady leader"),
+        (Handover, "interrupt", lambda _: None, "a good revision has failed"),
+        (Trial, "_problem", lambda self, *_: setattr(self, "passing_since", 0), "bad|unproven"),
+    ],
+    ids=[
+        "next need not wait for expiry",
+        "Ready needs no proof",
+        "holds never lapse",
+        "an outage voids nothing",
+        "probation is not watched",
+    ],
+)
+def test_a_broken_rule_is_found(monkeypatch, owner, name, flawed, finding):
+    monkeypatch.setattr(owner, name, flawed)
+
+    def search():
+        for seed in range(200):
+            Schedule(seed).run()
+
+    with pytest.raises(Broken, match=finding):
+        search()

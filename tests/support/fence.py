@@ -1,0 +1,15 @@
+"""What the fence should decide. The simulation uses this, and a real API server is held to it."""
+
+from truready_controller._holds import BARRED, FORMAT, NEXT, Hold
+
+
+def fence_allows(annotations, old, new):
+    if old == new or annotations.get(FORMAT) != "1":
+        return True
+
+    def live(key):
+        holds = filter(None, map(Hold.read, annotations.get(key, "").split(",")))
+        return [h.who for h in holds if h.mode == "forced" and new.renewed[:19] < h.until[:19]]
+
+    writer = new.holder or old.holder
+    return all(who in writer for who in live(NEXT)) and not any(w in writer for w in live(BARRED))

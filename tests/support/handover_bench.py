@@ -1,0 +1,65 @@
+"""One pod's handover, with the time passed in and a Lease that takes its writes."""
+
+import math
+
+from tests.simulation.world import EPOCH, stamp
+from tests.support.bench import Bench
+from truready.core import events
+from truready.core.record import entries_of
+from truready.settings import Pod
+from truready_controller._lease import LeaseRecord
+
+ME, SIBLING, OLD = "app-new01-aaaaa", "app-new01-bbbbb_1", "app-old00-ccccc_1"
+
+
+class HandoverBench(Bench):
+    def __init__(self, mode="cooperative", annotations=(), more="", **options):
+        lease = f"{{lease: lock, handover: {mode}}}"
+        policy = f"checks: [{{phase: workers, leaderOnly: true}}, {lease}{more}]"
+        super().__init__(policy, Pod(ME, "ns", revision="new01"), **options)
+        self.annotations = dict(annotations)
+        self.facts = {"leaving": False, "host_network": False, "running": True}
+        self.exited_by = -math.inf
+        self.fenced = True
+        self.find("phase/workers", "FAIL")
+
+    def hold(self, holder, seconds=3, skew=0):
+        for _ in range(seconds):
+            self.record = LeaseRecord(holder, 15, renewed=stamp(self.now + skew))
+            self.idle(1)
+
+    def idle(self, seconds):
+        handover = self.judge.handover
+        for _ in range(seconds):
+            self.now = math.floor(self.now) + 1
+            self._see()
+            if handover.needs_pod:
+                self.now += 2**-20
+                facts = events.PodFacts(self.now, **self.facts, exited_by=self.exited_by)
+                self.post(events.PodSeen(facts, self.fenced if handover.needs_fence else None))
+            if changes := handover.changes(self.now, EPOCH + self.now):
+                self.annotations = {k: v for k, v in (self.annotations | changes).items() if v}
+                self._see()
+
+    def win(self, holder=f"{ME}_1"):
+        self.hold(OLD)
+        assert self.note("next").startswith(ME)
+        self.hold(holder, 1)
+        self.find("phase/workers", "PASS")
+        return self
+
+    def note(self, name):
+        return self.annotations.get(f"truready.dev/{name}", "")
+
+    @property
+    def standing(self):
+        return {entry.revision: entry.standing for entry in entries_of(self.annotations)}.get(
+            "new01"
+        )
+
+    @property
+    def reason(self):
+        return self.result("lease/lock").reason
+
+    def _see(self):
+        self.post(events.LeaseSeen(self.record, events.LeaseMeta("uid", "1", self.annotations)))
