@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check
 LOCK := $(BIN)/uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate --python-version 3.11
 
-.PHONY: demo test bench-handover lint proto lock
+.PHONY: demo test bench-handover bench-finalizer lint proto lock
 
 demo: .venv/demo.installed
 	@$(BIN)/truready demo
@@ -15,6 +15,9 @@ test: .venv/dev.installed
 
 bench-handover: .venv/dev.installed
 	$(BIN)/pytest -n 5 tests/kubelet/bench_handover.py
+
+bench-finalizer: .venv/dev.installed
+	$(BIN)/pytest tests/apiserver/bench_finalizer.py
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check

@@ -22,6 +22,8 @@ plugins:
   pod:
     enabled: true
     imagePullPolicy: IfNotPresent
+    # Which pods to watch. It must match the ones that the plugin creates.
+    selector: app.kubernetes.io/managed-by=task-controller
   grpc:
     enabled: false
     # HOST:PORT of a gRPC health server. The plugin refuses to load without one.
@@ -38,6 +40,15 @@ election:
   leaseDuration: 15s
   renewDeadline: 10s
   retryPeriod: 2s
+
+# Refuses Tasks that no enabled plugin can run.
+webhook:
+  enabled: false
+  # A kubernetes.io/tls Secret for <name>.<namespace>.svc. It may arrive late, or change.
+  secretName: task-controller-tls
+  # The PEM of its CA. Leave it empty if an injector that the annotations ask for fills it in.
+  caBundle: ""
+  annotations: {}
 
 rbac:
   # Namespaces of the list above in which somebody else grants the controller its Role.

@@ -9,6 +9,8 @@ import json
 import os
 import random
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from datetime import datetime
+from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, Self
@@ -19,13 +21,15 @@ from kubernetes.aio.client.api_client import ApiClient
 from kubernetes.aio.client.configuration import Configuration
 
 from truready_controller._api_errors import ApiError, CredentialsError, Refused, Unanswered
+from truready_controller._paths import ACCOUNT_FOLDER
 from truready_controller._text import describe
 
 Json = dict[str, Any]
 Query = Mapping[str, str]
 
 TIMEOUT = 5.0
-_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_PAGE = 250
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
 class Api:
@@ -80,6 +84,21 @@ class Api:
     async def get(self, path: str, query: Query | None = None) -> Json:
         return await self.request("GET", path, query=query)
 
+    async def metadata_pages(
+        self, path: str, query: Query
+    ) -> AsyncGenerator[tuple[list[Json], datetime]]:
+        """Yield a list's metadata page by page, each with the time by the API server's clock."""
+        query = {**query, "limit": str(_PAGE)}
+        limit = aiohttp.ClientTimeout(total=2 * TIMEOUT)
+        while True:
+            async with self._open("GET", path, query, None, limit, _METADATA_ONLY) as response:
+                page = json.loads(await response.read())
+                now = parsedate_to_datetime(response.headers.get("Date", ""))
+            yield [item["metadata"] for item in page["items"] or []], now
+            if not (token := page["metadata"].get("continue")):
+                return
+            query["continue"] = token
+
     async def watch(
         self, path: str, query: Query, version: str
     ) -> AsyncGenerator[tuple[str, Json]]:
@@ -100,7 +119,13 @@ class Api:
 
     @contextlib.asynccontextmanager
     async def _open(
-        self, method: str, path: str, query: Query, body: Json | None, limit: aiohttp.ClientTimeout
+        self,
+        method: str,
+        path: str,
+        query: Query,
+        body: Json | None,
+        limit: aiohttp.ClientTimeout,
+        accept: str = "application/json",
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         patch = {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {}
         try:
@@ -108,7 +133,7 @@ class Api:
                 method,
                 path,
                 query_params=list(query.items()),
-                header_params={"Accept": "application/json", **patch},
+                header_params={"Accept": accept, **patch},
                 auth_settings=["BearerToken"],
             )
             reply = await self._client.call_api(method, url, headers, body, _request_timeout=limit)
@@ -131,7 +156,7 @@ class Api:
 
 def _failure(status: int, answer: Json) -> ApiError:
     if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS) or status >= 500:
-        return Unanswered(f"the API server answered {status}", status)
+        return Unanswered(f"the API server answered {status}", status, answer.get("message", ""))
     return Refused(answer.get("message") or f"the API server answered {status}", status)
 
 
@@ -139,7 +164,7 @@ async def _load(settings: Configuration, kubeconfig: str | None) -> str:
     """Put credentials into `settings`, and return the namespace that they belong to."""
     if not kubeconfig:
         config.load_incluster_config(settings)
-        return _NAMESPACE_FILE.read_text().strip()
+        return (ACCOUNT_FOLDER / "namespace").read_text().strip()
     loader = await config.load_kube_config(
         kubeconfig, client_configuration=settings, persist_config=False
     )

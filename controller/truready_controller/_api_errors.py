@@ -6,9 +6,11 @@ class CredentialsError(Exception):
 
 
 class ApiError(Exception):
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: str, status: int = 0, detail: str = "") -> None:
         super().__init__(message)
         self.status = status
+        #: The server's own words, where the message leaves them out.
+        self.detail = detail
 
 
 class Unanswered(ApiError):

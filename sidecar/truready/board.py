@@ -34,6 +34,8 @@ class Board:
             for result in self.verdict.checks.results
         }
         self.state_changes: Counter[str] = Counter()
+        #: For each tls check, the Unix time at which the certificate last seen expires.
+        self.expiries: dict[str, float] = {}
         self.since = dict.fromkeys(self.history, time.time())
         self._changed = asyncio.Event()
         self._posted = asyncio.Event()

@@ -6,6 +6,8 @@ from tests.support.programs import servers
 from tests.support.space import Space
 from tests.support.wire import Wire
 from truready.demo.control_plane import ControlPlane
+from truready.grants.roles import manifests
+from truready.policy.load import load_policy
 
 
 @pytest.fixture(scope="package")
@@ -41,3 +43,23 @@ def kubeconfig(cluster, space, wire, tmp_path):
 def sidecar(sidecar, space, kubeconfig):
     flags = (f"--kubeconfig={kubeconfig}", f"--namespace={space.name}")
     return lambda policy, *more, **options: sidecar(policy, *flags, *more, **options)
+
+
+@pytest.fixture
+def granted_sidecar(sidecar, space):
+    """Starts a sidecar with just what `truready rbac` grants."""
+
+    def start(policy, *flags):
+        space.apply(*manifests(load_policy(policy.encode(), "policy"), space.name, "app"))
+        return sidecar(policy, *flags)
+
+    return start
+
+
+@pytest.fixture
+def own_pod(space):
+    """The sidecar's pod, as a kubelet would report it."""
+    container = {"name": "controller", "image": "none"}
+    space.create("Pod", "me", spec={"serviceAccountName": "app", "containers": [container]})
+    running = {"state": {"running": {}}, "ready": True, "restartCount": 0, "imageID": ""}
+    space.patch("Pod", "me/status", status={"containerStatuses": [container | running]})

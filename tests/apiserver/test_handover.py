@@ -64,12 +64,8 @@ def test_what_the_fence_lets_through(space, cluster):
 
 
 @pytest.fixture
-def candidate(space, sidecar, stack):
+def candidate(space, own_pod, sidecar, stack):
     """Starts the sidecar of a new revision's pod, while an old one renews and obeys nothing."""
-    container = {"name": "controller", "image": "none"}
-    space.create("Pod", "me", spec={"serviceAccountName": "app", "containers": [container]})
-    running = {"state": {"running": {}}, "ready": True, "restartCount": 0, "imageID": ""}
-    space.patch("Pod", "me/status", status={"containerStatuses": [container | running]})
     stack.enter_context(renewing(space, "old_1"))
     return lambda policy, *flags: sidecar(policy, "--revision=new01", *flags)
 

@@ -234,3 +234,54 @@ def test_observe_asks_for_no_handover():
 )
 def test_a_bar_never_covers_the_pods_of_another_revision(name, family):
     assert family_of(Pod(name, revision="6d4b75cb6d")) == family
+
+
+CANARY = "canary/Task"
+WITH_CANARY = ", {canary: {apiVersion: v1, kind: Task}, expect: {a: 1}, within: 30s}"
+
+
+def with_canary():
+    bench = HandoverBench(more=WITH_CANARY)
+    bench.find(CANARY, "IDLE")
+    return bench
+
+
+def test_a_trial_waits_for_its_canary_beyond_grace():
+    bench = with_canary().win()
+    bench.hold(MINE, 70)
+    assert (bench.ready, bench.standing) == (False, "unproven")
+    bench.find(CANARY, "PASS")
+    bench.hold(MINE, 22)
+    assert bench.ready
+
+
+def test_a_failed_canary_fails_the_trial_at_once():
+    bench = with_canary().win()
+    bench.find(CANARY, "BROKEN", "it was not handled")
+    bench.hold(MINE, 1)
+    assert bench.reason.endswith("its canary failed; canary/Task: it was not handled")
+
+
+def test_a_canary_counts_only_in_the_trial_that_it_ran_in():
+    bench = with_canary().win()
+    bench.find(CANARY, "PASS")
+    bench.outage(5)
+    bench.hold(MINE, 60)
+    assert (bench.ready, bench.standing) == (False, "unproven")
+
+
+def test_a_pod_whose_canary_is_refused_does_not_disturb_the_leader():
+    bench = with_canary()
+    bench.find(CANARY, "REFUSED")
+    bench.hold(OLD, 30)
+    assert not bench.note("next")
+
+
+def test_on_a_first_install_a_canary_only_warns():
+    bench = with_canary()
+    bench.hold(MINE)
+    bench.find("phase/workers", "PASS")
+    bench.find(CANARY, "BROKEN")
+    assert (bench.ready, bench.result(CANARY).bad) == (True, True)
+    bench.hold(MINE, 22)
+    assert (bench.ready, bench.standing) == (True, "proven")

@@ -39,6 +39,12 @@ def test_names_and_durations():
     assert policy.lease.grace == 90
 
 
+@pytest.mark.parametrize(("lease", "leader_only"), [("", False), (", lease: a", True)])
+def test_progress_and_finalizer_warn_and_run_on_the_leader_if_there_is_one(lease, leader_only):
+    policy = load(f"checks: [progress: 'http://a/', {{finalizer: f, resource: pods}}{lease}]")
+    assert {(c.on_failure, c.leader_only) for c in policy.checks[:2]} == {("warn", leader_only)}
+
+
 @pytest.mark.parametrize(
     "saved",
     [
@@ -75,6 +81,17 @@ def test_a_file_as_people_save_it(saved):
         ("checks: [{lease: a, onFailure: restart}]", "a restart cannot fix a lease check"),
         ("checks: [{lease: a, probation: 5s}]", "set `handover` too"),
         ("checks: [{lease: a, handover: forced, onFailure: warn}]", "would hold no release back"),
+        ("checks: [tls: '9443']", "must be a whole number"),
+        ("checks: [{tls: 1, webhook: a, apiService: b}]", "has both"),
+        ("checks: [access: pods]", "checks[0].verbs: is required"),
+        (
+            "checks: [{progress: 'http://a/', metrics: {dept: x}}]",
+            "the nearest valid one is 'depth'",
+        ),
+        ("checks: [{canary: {apiVersion: v1, kind: A}, expect: {a: 1}}]", "add a lease check with"),
+        ("checks: [{canary: {kind: A}, expect: {a: 1}}]", "with a valid apiVersion"),
+        ("checks: [{canary: {apiVersion: v1, kind: A, metadata: {name: a}}}]", "truready names it"),
+        ("checks: [{canary: {apiVersion: v1, kind: A, day: 2024-01-01}}]", "put it in quotes"),
         ("checks: [crd: tasks]", "plural.group/version"),
         ("checks: [http: 'http://a:b@host/']", "must hold no credentials"),
         ("checks: [phase: a]\n---\nchecks: [phase: b]", "p.yaml:3: has a second document"),

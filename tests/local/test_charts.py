@@ -110,6 +110,27 @@ def granted(manifests):
         [{"lease": "lock"}],
         [{"lease": "lock", "handover": "cooperative"}],
         [{"lease": "on", "handover": "forced", "namespace": "123"}],
+        [{"access": "pods", "verbs": ["list"]}, {"tls": 1}, {"progress": "https://example.com/m"}],
+        [
+            {"tls": 1, "webhook": "hooks"},
+            {"tls": 2, "apiService": "v1.example.com"},
+            {"progress": "https://127.0.0.1:8443/metrics?x=1"},
+            {"finalizer": "a", "resource": "pods", "namespaces": ["b", "a"]},
+            {"finalizer": "b", "resource": "tasks.example.com", "namespaces": ["a", "*"]},
+        ],
+        [
+            {"lease": "lock", "handover": "cooperative"},
+            *(
+                {"canary": {"apiVersion": version, "kind": kind}, "expect": {"a": 1}, **options}
+                for version, kind, options in [
+                    ("example.com/v1", "Task", {"name": "first"}),
+                    ("example.com/v1", "Policy", {"namespace": "*"}),
+                    ("example.com/v1", "Gateway", {"namespace": "other"}),
+                    ("example.com/v1", "Ingress", {}),
+                    ("v1", "Endpoints", {"resource": "endpoints"}),
+                ]
+            ),
+        ],
     ],
 )
 def test_the_chart_grants_what_the_rbac_command_prints(render, checks):

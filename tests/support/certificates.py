@@ -1,5 +1,6 @@
 """Certificates for test servers."""
 
+import base64
 import ipaddress
 import ssl
 from datetime import UTC, datetime, timedelta
@@ -34,9 +35,17 @@ class Certificate:
             pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         ).decode()
 
+    def secret(self, name):
+        data = {"tls.crt": self.pem, "tls.key": self.key}
+        return {"kind": "Secret", "metadata": {"name": name}, "stringData": data}
+
     def server_context(self, folder, context=None):
         path = folder / "server.pem"
         path.write_text(self.pem + self.key)
         context = context or ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(path)
         return context
+
+
+def bundle(*authorities):
+    return base64.b64encode("".join(ca.pem for ca in authorities).encode()).decode()

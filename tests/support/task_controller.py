@@ -12,6 +12,11 @@ GRPC_TASK = {"grpc": {"service": "liveness"}}
 BAD_PLUGIN = {"plugins": {"grpc": {"target": ""}}}
 
 
+def canary(space, within):
+    task = {"apiVersion": space.api_version("Task"), "kind": "Task", "spec": POD_TASK}
+    return {"canary": task, "expect": {"status.phase": "Succeeded"}, "within": within}
+
+
 class TaskController(Workload):
     def __init__(self, space, charts, periods=SHORT_LEASE):
         names = ("leaseDuration", "renewDeadline", "retryPeriod")

@@ -3,6 +3,10 @@
 {{- $name | trunc 63 | trimSuffix "-" }}
 {{- end }}
 
+{{- define "task-controller.webhookName" -}}
+{{ include "task-controller.name" . }}.{{ .Release.Namespace }}
+{{- end }}
+
 {{- define "task-controller.selector" -}}
 app.kubernetes.io/name: {{ .Chart.Name }}
 app.kubernetes.io/instance: {{ quote .Release.Name }}
@@ -37,6 +41,10 @@ namespaces: {{ toJson .Values.namespaces }}
 {{- if $settings.enabled }}{{ $_ := set $plugins $name (omit $settings "enabled") }}{{ end }}
 {{- end }}
 plugins: {{ toJson $plugins }}
+metricsPort: 8080
+{{- if .Values.webhook.enabled }}
+webhook: {certificateFolder: /etc/webhook}
+{{- end }}
 loadPlugins: {{ .Values.loadPlugins }}
 election: {{ merge (dict "lease" (include "task-controller.name" .)) .Values.election | toJson }}
 {{- end }}
@@ -62,6 +70,12 @@ checks:
     {{- range $key, $value := .Values.leaseCheck }}
     {{ $key }}: {{ $value }}
     {{- end }}
+  - progress: http://127.0.0.1:8080/metrics
+  {{- if .Values.webhook.enabled }}
+  - tls: 9443
+    webhook: {{ include "task-controller.webhookName" . | quote }}
+    onFailure: restart
+  {{- end }}
   {{- range .Values.extraChecks }}
   - {{ toJson . }}
   {{- end }}

@@ -24,10 +24,22 @@ spec:
       {{- with include "truready.initContainers" $truready }}
       initContainers: {{- nindent 8 . }}
       {{- end }}
+      {{- if .Values.webhook.enabled }}
+      volumes:
+        - name: webhook
+          secret: {secretName: {{ quote .Values.webhook.secretName }}, optional: true}
+      {{- end }}
       containers:
         - name: controller
           image: {{ include "truready.image" .Values.image | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
+          ports:
+            - {name: metrics, containerPort: 8080}
+          {{- if .Values.webhook.enabled }}
+            - {name: webhook, containerPort: 9443}
+          volumeMounts:
+            - {name: webhook, mountPath: /etc/webhook, readOnly: true}
+          {{- end }}
           env:
             # Here and not in a ConfigMap: an old pod that restarts must not load the new config.
             - name: TASK_CONTROLLER_CONFIG

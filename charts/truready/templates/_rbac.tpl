@@ -8,9 +8,12 @@ serviceAccount and, optionally, policy.
 {{- $home := .root.Release.Namespace }}
 {{- $rules := dict }}
 {{- $fence := "" }}
-{{- range $check := include "truready.checks" . | fromJsonArray }}
+{{- $checks := include "truready.checks" . | fromJsonArray }}
+{{- $lease := "" }}
+{{- range $checks }}{{ $lease = .lease | default $lease }}{{ end }}
+{{- range $check := $checks }}
 {{- if $values.observe }}{{ $_ := unset $check "handover" }}{{ end }}
-{{- range include "truready.needs" (dict "check" $check "home" $home) | fromYamlArray }}
+{{- range include "truready.needs" (dict "check" $check "home" $home "lease" $lease) | fromYamlArray }}
 {{- $_ := set $rules .namespace (append (get $rules .namespace | default list) .rule | uniq) }}
 {{- end }}
 {{- if and (eq ($check.handover | default "") "forced") $values.fence }}
@@ -19,36 +22,21 @@ serviceAccount and, optionally, policy.
 {{- end }}
 {{- $name := printf "truready:%s:%s" $home .serviceAccount }}
 {{- range $namespace, $granted := $rules }}
+{{- $kind := eq $namespace "*" | ternary "ClusterRole" "Role" }}
+{{- $metadata := eq $namespace "*" | ternary (dict "name" $name) (dict "name" $name "namespace" $namespace) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: {{ quote $name }}, namespace: {{ quote $namespace }}}
+kind: {{ $kind }}
+metadata: {{ toJson $metadata }}
 rules: {{- toYaml $granted | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: {{ quote $name }}, namespace: {{ quote $namespace }}}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $name }}}
+kind: {{ $kind }}Binding
+metadata: {{ toJson $metadata }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ quote $.serviceAccount }}, namespace: {{ quote $home }}}
 {{- end }}
 {{- $fence }}
-{{- end }}
-{{- end }}
-
-{{/* One check's rules, each with its namespace, from a dict of check and home. */}}
-{{- define "truready.needs" -}}
-{{- $check := .check }}
-{{- if $check.lease }}
-- namespace: {{ $check.namespace | default .home | quote }}
-  rule:
-    apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [{{ quote $check.lease }}]
-    verbs: [list, watch{{ if $check.handover }}, patch{{ end }}]
-{{- if $check.handover }}
-- namespace: {{ quote .home }}
-  rule: {apiGroups: [""], resources: [pods], verbs: [get]}
-{{- end }}
 {{- end }}
 {{- end }}

@@ -12,9 +12,11 @@ from truready_controller._api_errors import CredentialsError
 from truready_controller._text import describe
 from truready_controller.reference.config import VARIABLE, ConfigError, parse_config
 from truready_controller.reference.informer import Informer, Resource, key_of
+from truready_controller.reference.metrics import serve_metrics
 from truready_controller.reference.plugins import load_plugins
 from truready_controller.reference.plugins.base import Host, Plugin
 from truready_controller.reference.reconciler import Reconciler
+from truready_controller.reference.webhook import WebhookServer
 from truready_controller.reference.workqueue import WorkQueue
 
 _WORKERS = 4
@@ -35,6 +37,10 @@ async def control(phases: Phases) -> None:
     async with api, asyncio.TaskGroup() as background:
         queue = WorkQueue()
         host = Host(api, config, queue.add)
+        if config.metrics_port:
+            background.create_task(serve_metrics(queue, config.metrics_port))
+        if config.webhook:
+            background.create_task(WebhookServer(config.webhook, config.plugins).run())
         is_late = config.load_plugins == "afterElection"
         early: dict[str, Plugin] = {}
         if not is_late:

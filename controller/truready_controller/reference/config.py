@@ -1,5 +1,6 @@
 """The controller's settings, as YAML or JSON in one environment variable."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import yaml
@@ -38,6 +39,14 @@ class Election(Section):
     retry_period: Duration = 2.0
 
 
+class Webhook(Section):
+    port: int = 9443
+    #: Holds tls.crt and tls.key, now or later.
+    certificate_folder: Path
+    #: For how long it goes on answering after SIGTERM, until the Service has dropped the pod.
+    drain: Duration = 5.0
+
+
 class Config(Section):
     group: str = "example.com"
     version: str = "v1"
@@ -47,6 +56,8 @@ class Config(Section):
     plugins: dict[str, dict[str, Any] | None]
     load_plugins: Literal["beforeElection", "afterElection"] = "beforeElection"
     election: Election = Election()
+    webhook: Webhook | None = None
+    metrics_port: int | None = None
 
     @property
     def api_version(self) -> str:

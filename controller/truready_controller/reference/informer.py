@@ -9,6 +9,7 @@ from http import HTTPStatus
 
 from truready_controller._api import Api, Json
 from truready_controller._api_errors import ApiError
+from truready_controller._paths import resource_path
 
 log = logging.getLogger(__name__)
 
@@ -34,9 +35,7 @@ class Resource:
     plural: str
 
     def path(self, namespace: str | None, name: str | None = None) -> str:
-        root = "apis" if "/" in self.api_version else "api"
-        scope = f"namespaces/{namespace}" if namespace else None
-        return "/" + "/".join(filter(None, [root, self.api_version, scope, self.plural, name]))
+        return resource_path(self.api_version, self.plural, namespace, name)
 
 
 def key_of(item: Json) -> Key:

@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import random
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from truready.board import Board
 from truready.core.events import Checked, Finding, Outcome
+from truready.core.verdict import Role
 from truready.policy.model import Check
 from truready.settings import Pod
 from truready_controller._api_errors import ApiError, Unanswered
@@ -24,6 +25,9 @@ log = logging.getLogger("truready")
 RETRY = 1.0
 #: Seconds that the controller has to answer.
 DEADLINE = 4.0
+#: While the checks of one kind pass, they send the API one request in this many seconds.
+_SECONDS_A_REQUEST = 15.0
+_LONGEST_REST = 120.0
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class Context:
 
     @property
     def api(self) -> "Api":
-        assert self.cluster is not None, "the check's model must set needs_api"
+        assert self.cluster is not None, "the check's model must set asks_api"
         return self.cluster
 
 
@@ -60,6 +64,37 @@ class Job:
                 finding = Finding(Outcome.FAIL, reason)
                 board.post(*(Checked(check.name, finding) for check in self.checks))
             await pause(RETRY)
+
+
+def rest_for(requests: int) -> float:
+    """Return for how long passing checks rest, if one round of them takes that many requests."""
+    return min(requests * _SECONDS_A_REQUEST, _LONGEST_REST)
+
+
+async def run_until(
+    board: Board, ended: Callable[[], bool], work: Coroutine[Any, Any, None]
+) -> None:
+    """Run `work`, and cancel it once `ended()` is true of the judge."""
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(work), group.create_task(board.upon(ended))]
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in tasks:
+            task.cancel()
+
+
+def leader_job(check: Check, board: Board, work: Callable[[], Coroutine[Any, Any, None]]) -> Job:
+    """Return a job that starts `work` afresh for each term, if the check is leaderOnly."""
+
+    def leads() -> bool:
+        return board.verdict.role is Role.LEADER
+
+    async def each_term() -> None:
+        while True:
+            board.post(Checked(check.name, Finding(Outcome.IDLE, "not checked in this term yet")))
+            await board.upon(leads)
+            await run_until(board, lambda: not leads(), work())
+
+    return Job([check], each_term if check.leader_only else work)
 
 
 def api_finding(error: ApiError, action: str) -> Finding:

@@ -7,16 +7,13 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from http import HTTPStatus
 
-from truready.checks.base import RETRY, Context, Job, api_finding, pause
+from truready.checks.base import RETRY, Context, Job, api_finding, pause, rest_for
 from truready.core.events import Checked, Finding, Outcome
 from truready.core.schema import pruned_fields
 from truready.policy.model import CrdCheck
 from truready_controller._api import Api, Json
 from truready_controller._api_errors import ApiError
 
-#: While all pass, the checks together send one request in this many seconds.
-_SECONDS_A_REQUEST = 15.0
-_LONGEST_REST = 120.0
 _FIX = "apply the CRD of this release (helm upgrade never updates crds/)"
 
 
@@ -25,7 +22,7 @@ def jobs(checks: Sequence[CrdCheck], context: Context) -> Iterator[Job]:
     for check in checks:
         groups.setdefault(check.group_version, []).append(check)
     requests = len(groups) + len({check.group_version for check in checks if check.fields})
-    rest = min(requests * _SECONDS_A_REQUEST, _LONGEST_REST)
+    rest = rest_for(requests)
     for group in groups.values():
         yield Job(group, partial(_poll, group, context, rest))
 

@@ -1,16 +1,15 @@
 """`http`: a URL, judged as kubelet would judge it."""
 
 import asyncio
-import errno
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 import aiohttp
-from multidict import CIMultiDict
 from yarl import URL
 
-from truready.checks.base import DEADLINE, RETRY, Context, Job, pause
+from truready.checks.base import RETRY, Context, Job, pause
+from truready.checks.pages import attempt, open_session
 from truready.core.events import Checked, Finding, Outcome
 from truready.policy.model import HttpCheck
 
@@ -28,38 +27,10 @@ def jobs(checks: Sequence[HttpCheck], context: Context) -> Iterator[Job]:
 
 
 async def _poll(check: HttpCheck, context: Context) -> None:
-    headers = CIMultiDict({"User-Agent": "kube-probe/truready"})
-    headers.update(check.headers)
-    async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(force_close=True, ssl=False),
-        headers=headers,
-        skip_auto_headers=["Accept-Encoding"],
-        cookie_jar=aiohttp.DummyCookieJar(),
-        auto_decompress=False,
-    ) as session:
+    async with open_session(check.headers) as session:
         while True:
-            context.board.post(Checked(check.name, await _probe(check, session)))
+            context.board.post(Checked(check.name, await attempt(check, _follow(check, session))))
             await pause(RETRY)
-
-
-async def _probe(check: HttpCheck, session: aiohttp.ClientSession) -> Finding:
-    try:
-        async with asyncio.timeout(DEADLINE):
-            return await _follow(check, session)
-    except TimeoutError:
-        problem = f"did not answer within {DEADLINE:g}s; the controller may be frozen"
-    except aiohttp.ClientSSLError:
-        problem = "failed the TLS handshake; check that it serves https"
-    except aiohttp.ClientConnectorError as error:
-        if error.errno == errno.ECONNREFUSED:
-            return Finding(
-                Outcome.CLOSED,
-                f"nothing listens at {check.subject}; check the port, and that the controller runs",
-            )
-        problem = f"cannot be reached: {error.strerror}"
-    except (aiohttp.ClientError, ValueError) as error:
-        problem = f"gave no whole HTTP answer ({type(error).__name__}); check the scheme and port"
-    return Finding(Outcome.FAIL, f"{check.subject} {problem}")
 
 
 async def _follow(check: HttpCheck, session: aiohttp.ClientSession) -> Finding:

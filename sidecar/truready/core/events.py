@@ -22,12 +22,23 @@ class Outcome(Enum):
     REFUSED = auto()
     #: The API did not answer.
     UNKNOWN = auto()
+    #: The check does not run at present, as on a standby, and its last answer is void.
+    IDLE = auto()
+
+
+class Restart(Enum):
+    """Whether restarting the controller would mend a failure."""
+
+    IF_IT_PASSED_BEFORE = auto()
+    YES = auto()
+    NO = auto()
 
 
 @dataclass(frozen=True)
 class Finding:
     outcome: Outcome
     reason: str = ""
+    restart: Restart = Restart.IF_IT_PASSED_BEFORE
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "reason", one_line(self.reason))

@@ -19,8 +19,9 @@ from truready_controller._text import one_line
 
 
 class Handover:
-    def __init__(self, check: LeaseCheck, pod: Pod, lease: LeaseView) -> None:
+    def __init__(self, check: LeaseCheck, pod: Pod, lease: LeaseView, canary_time: float) -> None:
         assert check.handover
+        self._canary_time = canary_time
         self._check = check
         self._pod = pod
         self._lease = lease
@@ -35,7 +36,7 @@ class Handover:
         self._facts: PodFacts | None = None
         self._fenced: bool | None = None
         self._trouble = ""
-        self._health = Health(fit=False, complaint="")
+        self.health = Health(fit=False, complaint="")
         self._now = -math.inf
         self._calm_from = -math.inf
         self._uid = ""
@@ -43,6 +44,11 @@ class Handover:
     @property
     def proven(self) -> bool:
         return self._stands(Standing.PROVEN)
+
+    @property
+    def has_earned_proof(self) -> bool:
+        """Proven, though the record may not say so yet."""
+        return self.proven or bool(self._unwritten and self._unwritten.standing is Standing.PROVEN)
 
     @property
     def opposed(self) -> bool:
@@ -92,7 +98,7 @@ class Handover:
     def advance(self, health: Health, now: float) -> None:
         lease, facts = self._lease, self._facts
         was_paused = self.trial is not None and now - self._now > lease.duration
-        self._health, self._now = health, now
+        self.health, self._now = health, now
         if was_paused:
             self.interrupt()
         elif self.proven or self._steering.excluded(now) or (facts and facts.leaving):
@@ -177,12 +183,13 @@ class Handover:
             return "the admission policy for `forced` is not in force; apply `truready rbac`"
         if other := self._steering.reserved_for_another(self._now):
             return f"it waits for the trial of {other}"
-        return "it waits for its turn" if self._health.fit else "its other checks must pass first"
+        return "it waits for its turn" if self.health.fit else "its other checks must pass first"
 
     @property
     def _limits(self) -> Limits:
         lease = self._lease
-        return Limits(lease.grace, lease.grace, self._check.probation or lease.duration + 5.0)
+        probation = self._check.probation or lease.duration + 5.0
+        return Limits(lease.grace, lease.grace + self._canary_time, probation)
 
     def _stands(self, standing: Standing) -> bool:
         return self.entry is not None and self.entry.standing is standing
@@ -200,7 +207,7 @@ class Handover:
         return (
             self._is_free()
             and self.opposed
-            and self._health.fit
+            and self.health.fit
             and not self._stands(Standing.FAILED)
             and not steering.excluded(self._now)
             and not record.is_foreign(lease.meta.annotations)
@@ -214,7 +221,7 @@ class Handover:
         return able and self._wants_to_ask() and (not self.needs_fence or bool(self._fenced))
 
     def _judge(self, trial: Trial, now: float) -> None:
-        trial.advance(self._health, self._facts, self._limits, now)
+        trial.advance(self.health, self._facts, self._limits, now)
         if not (ending := trial.verdict(self._facts)):
             return
         self._end_trial()

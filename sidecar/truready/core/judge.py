@@ -5,13 +5,10 @@ from dataclasses import replace
 from typing import assert_never
 
 from truready.core import events
-from truready.core.duty import Duty, Evidence
-from truready.core.events import Event, Finding, Outcome
-from truready.core.handover import Handover
-from truready.core.lease import LeaseView
+from truready.core.events import Event, Finding, Outcome, Restart
+from truready.core.leadership import Leadership
 from truready.core.process import SILENCE_LIMIT, Process
 from truready.core.track import Track
-from truready.core.trial import Health
 from truready.core.verdict import Probe, ProbeName, Result, State, Verdict
 from truready.policy.model import Check, PhaseCheck, Policy
 from truready.settings import Pod
@@ -24,16 +21,16 @@ class Judge:
     def __init__(self, policy: Policy, pod: Pod, *, observe: bool = False) -> None:
         self._policy = policy
         self._checks = {check.name: check for check in policy.checks}
-        self._binding = [check for check in policy.checks if check.on_failure != "warn"]
+        self._asking_api = [check.name for check in policy.checks if check.needs_api]
         self._observe_only = observe
         self._tracks = {name: Track(name) for name in self._checks}
         self._was_ready = False
         self.process = Process()
-        self.lease = LeaseView(policy.lease, pod) if policy.lease else None
-        self.handover: Handover | None = None
-        if policy.lease and policy.lease.handover and self.lease and not observe:
-            self.handover = Handover(policy.lease, pod, self.lease)
-        self._duty = Duty(self.lease, may_hand_over=bool(self.handover)) if self.lease else None
+        self._leadership = (
+            Leadership(policy, pod, self._tracks, observe=observe) if policy.lease else None
+        )
+        self.lease = self._leadership.lease if self._leadership else None
+        self.handover = self._leadership.handover if self._leadership else None
         self.verdict = self._conclude(0.0)
 
     def observe(self, batch: Iterable[Event], now: float) -> Verdict:
@@ -42,6 +39,14 @@ class Judge:
         if any(changes):
             self.verdict = self._conclude(now)
         return self.verdict
+
+    @property
+    def outage(self) -> bool:
+        """Whether the API is away. The Lease tells best, being always watched and served."""
+        return self._any_unanswered([self.lease.name] if self.lease else self._asking_api)
+
+    def _any_unanswered(self, names: Iterable[str]) -> bool:
+        return any(self._tracks[name].outcome is Outcome.UNKNOWN for name in names)
 
     def _take(self, event: Event, now: float) -> bool:
         """Return whether the event can have changed the verdict."""
@@ -97,10 +102,8 @@ class Judge:
 
     def _end_process(self) -> None:
         self.process = Process()
-        if self._duty:
-            self._duty.controller_ended()
-        if self.handover:
-            self.handover.controller_ended()
+        if self._leadership:
+            self._leadership.controller_ended()
 
     def _conclude(self, now: float) -> Verdict:
         results = self._results(now)
@@ -129,47 +132,14 @@ class Judge:
 
     def _results(self, now: float) -> dict[str, Result]:
         results = {name: track.result for name, track in self._tracks.items()}
-        if self._duty:
-            self._duty.advance(self._evidence(now), now)
-            for name, check in self._checks.items():
-                if check.leader_only:
-                    results[name] = self._duty.apply(results[name], self._tracks[name].outcome)
-        if self.handover and self.lease:
-            self.handover.advance(self._health(), now)
-            own = results[self.lease.name]
-            if (objection := self.handover.objection) and (self.lease.known or not own.bad):
-                results[own.name] = Result(own.name, State.FAILING, objection, own.stale)
+        if self._leadership:
+            results |= self._leadership.advance(now, was_ready=self._was_ready)
         for name, check in self._checks.items():
             if results[name].state is State.SKIPPED:
                 self.process.passed_checks.discard(name)
             if check.on_failure == "warn":
                 results[name] = replace(results[name], warn=True)
         return results
-
-    def _evidence(self, now: float) -> Evidence:
-        mine = [self._tracks[check.name] for check in self._binding if check.leader_only]
-        others = [self._tracks[check.name] for check in self._binding if not check.leader_only]
-        return Evidence(
-            outcomes=[track.outcome for track in mine],
-            all_pass=not any(track.result.bad for track in mine),
-            others_pass=not any(track.result.bad for track in others),
-            was_ready=self._was_ready,
-            stepping_aside=bool(self.handover and self.handover.stepping_aside(now)),
-            unproven=bool(self.handover and not self.handover.proven),
-        )
-
-    def _health(self) -> Health:
-        lease = self._policy.lease
-        bad = [c for c in self._binding if c is not lease and self._tracks[c.name].result.bad]
-        if not bad:
-            return Health(fit=True, complaint="")
-        tracks = [self._tracks[check.name] for check in bad]
-        worst = next((t for t in tracks if t.outcome is Outcome.BROKEN), tracks[0]).result
-        # On a standby, a leaderOnly phase still shows whether the controller is there at all.
-        absent = any(track.outcome in (Outcome.DOWN, None) for track in tracks)
-        fit = not absent and all(check.leader_only for check in bad)
-        closed = any(track.outcome is Outcome.CLOSED for track in tracks)
-        return Health(fit, f"{worst.name}: {worst.reason}", absent or (closed and not fit))
 
     def _startup(self, results: Mapping[str, Result]) -> Iterable[Result]:
         for check in self._policy.of(PhaseCheck):
@@ -183,19 +153,21 @@ class Judge:
             yield Result("controller", State.FAILING, reason)
         else:
             yield Result("controller", State.PASSING)
-        outage = any(track.outcome is Outcome.UNKNOWN for track in self._tracks.values())
+        doubt = self._any_unanswered(self._asking_api)
         for name, check in self._checks.items():
             if check.on_failure == "restart":
                 result = results[name]
-                if result.bad and (outage or not self._restart_would_help(check)):
+                if result.bad and (doubt or not self._restart_would_help(check)):
                     result = Result(name, State.SKIPPED, f"no case for a restart: {result.reason}")
                 yield result
 
     def _restart_would_help(self, check: Check) -> bool:
-        outcome = self._tracks[check.name].outcome
-        if outcome is Outcome.DOWN:  # left to the limit on silence
+        outcome, restart = self._tracks[check.name].outcome, self._tracks[check.name].restart
+        if restart is not Restart.IF_IT_PASSED_BEFORE:
+            return restart is Restart.YES
+        if outcome in (Outcome.DOWN, Outcome.IDLE):  # the first is left to the limit on silence
             return False
         if outcome is Outcome.CLOSED and not self.process.has_answered:  # it may be starting
             return False
-        late = check.leader_only and self._duty is not None and self._duty.out_of_time
+        late = check.leader_only and self._leadership is not None and self._leadership.out_of_time
         return late or check.name in self.process.passed_checks

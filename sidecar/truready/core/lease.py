@@ -22,6 +22,7 @@ class LeaseView:
 
     def __init__(self, check: LeaseCheck, pod: Pod) -> None:
         self.name = check.name
+        self.lease_name = check.lease
         self._check = check
         self._pod = pod
         self._subject = f"the Lease {check.namespace or pod.namespace}/{check.lease}"

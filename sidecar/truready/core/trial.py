@@ -25,6 +25,10 @@ class Health:
     complaint: str
     #: The controller is not there, which explains nothing.
     absent: bool = False
+    #: All checks but the canaries pass, so these can start.
+    working: bool = False
+    #: A canary has run to its end and failed.
+    doomed: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,8 @@ class Trial:
                 return "the controller did not take the vacant Lease; check the policy's `holder`"
         elif lease.holder != self.holder:
             return "the controller gave up the Lease, or stopped renewing it"
+        elif health.doomed:
+            return "its canary failed"
         elif not health.complaint:
             self.passing_since = now if self.passing_since is None else self.passing_since
         else:

@@ -8,7 +8,15 @@ from pydantic import ValidationError
 
 from truready.errors import InputError
 from truready.policy.document import DocumentError, Place, read
-from truready.policy.model import KINDS, Check, LeaseCheck, Policy
+from truready.policy.model import (
+    KINDS,
+    CanaryCheck,
+    Check,
+    LeaseCheck,
+    Policy,
+    QueueMetrics,
+    Section,
+)
 from truready_controller._text import one_line
 
 MAX_CHECKS = 256
@@ -19,6 +27,9 @@ _RESERVED_NAMES = ("readiness", "liveness", "startup", "controller")
 _WORDING = {
     "string_type": "must be text: put it in quotes",
     "bool_type": "must be true or false, without quotes",
+    "int_type": "must be a whole number, without quotes",
+    "model_type": "must be a mapping of keys to values",
+    "invalid-json-value": "is not JSON: put it in quotes",
     "list_type": "must be a list",
     "dict_type": "must be a mapping of keys to values",
     "string_too_short": "must not be empty",
@@ -62,9 +73,17 @@ def _policy(data: object) -> Policy:
         raise _Mistake(("checks",), "must be a list: start each check with '- '")
     if len(entries) > MAX_CHECKS:
         raise _Mistake(("checks",), f"has {len(entries)} checks; the limit is {MAX_CHECKS}")
-    policy = Policy(tuple(_check(("checks", i), entry) for i, entry in enumerate(entries)))
+    checks = [_check(("checks", i), entry) for i, entry in enumerate(entries)]
+    if any(isinstance(check, LeaseCheck) for check in checks):
+        checks = list(map(_on_the_leader, checks))
+    policy = Policy(tuple(checks))
     _relate(policy)
     return policy
+
+
+def _on_the_leader(check: Check) -> Check:
+    by_default = check.for_leader and "leader_only" not in check.model_fields_set
+    return check.model_copy(update={"leader_only": True}) if by_default else check
 
 
 def _check(place: Place, entry: object) -> Check:
@@ -78,6 +97,8 @@ def _check(place: Place, entry: object) -> Check:
         raise _Mistake(place, f"needs a kind: one of {', '.join(KINDS)}")
     model = KINDS[kinds[0]]
     _refuse_unknown(place, entry, _keys(model))
+    if isinstance(entry.get("metrics"), dict):
+        _refuse_unknown((*place, "metrics"), entry["metrics"], _keys(QueueMetrics))
     try:
         return model.model_validate(entry)
     except ValidationError as error:
@@ -101,11 +122,13 @@ def _relate(policy: Policy) -> None:
             raise _Mistake((*place, "name"), f"{check.name!r} is reserved: choose another")
         if (first := names.setdefault(check.name, index)) != index:
             raise _Mistake(place, f"is named {check.name} like checks[{first}]: set 'name' on one")
+        if isinstance(check, CanaryCheck) and not (policy.lease and policy.lease.handover):
+            raise _Mistake(place, "a canary runs in a trial: add a lease check with `handover`")
         if check.leader_only and policy.lease is None:
             raise _Mistake((*place, "leaderOnly"), "needs a lease check, to tell who leads")
 
 
-def _keys(model: type[Check]) -> list[str]:
+def _keys(model: type[Section]) -> list[str]:
     return [field.alias or name for name, field in model.model_fields.items()]
 
 

@@ -1,74 +1,54 @@
 """What a policy can say. One class for each kind of check."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Annotated, ClassVar, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
-from truready_controller._duration import parse_duration
-
-OnFailure = Literal["unready", "restart", "warn"]
-
-LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
-_NAME_PART = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
-OBJECT_NAME = rf"{_NAME_PART}(?:\.{_NAME_PART})*"
-
-
-def _like(pattern: str, what: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if len(text) > 512 or not re.fullmatch(pattern, text):
-            raise ValueError(f"must be {what}")
-        return text
-
-    return AfterValidator(check)
-
-
-def _positive(seconds: float) -> float:
-    if seconds <= 0:
-        raise ValueError("must be longer than zero")
-    return seconds
+from truready.policy.values import (
+    ALL_NAMESPACES,
+    LABEL,
+    OBJECT_NAME,
+    Duration,
+    FieldPath,
+    HeaderName,
+    HeaderValue,
+    MetricName,
+    Namespace,
+    Namespaces,
+    ObjectName,
+    OnFailure,
+    Resource,
+    Url,
+    Word,
+    like,
+)
 
 
-def _url(text: str) -> str:
-    url = urlsplit(text)
-    valid = re.fullmatch(r"[!-~]{1,2048}", text) and url.scheme in ("http", "https")
-    if not valid or not url.hostname or url.port == 0:
-        raise ValueError("must be a URL such as http://127.0.0.1:8081/readyz")
-    if url.username is not None:
-        raise ValueError("must hold no credentials: put them in `headers`")
-    return text
-
-
-def _one_line(text: str) -> str:
-    if not text.isprintable():
-        raise ValueError("must be one line of printable text")
-    return text
-
-
-Duration = Annotated[float, BeforeValidator(parse_duration), AfterValidator(_positive)]
-Word = Annotated[str, _like(r"[!-~]+", "a name of printable ASCII with no spaces")]
-Namespace = Annotated[str, _like(LABEL, "a namespace's name")]
-ObjectName = Annotated[str, _like(OBJECT_NAME, "an object's name")]
-Url = Annotated[str, AfterValidator(_url)]
-FieldPath = Annotated[str, _like(r"[^\s.]+(?:\.[^\s.]+)*", "a path such as spec.timeout")]
-HeaderName = Annotated[str, _like(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", "an HTTP header's name")]
-
-
-class Check(BaseModel):
+class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, alias_generator=to_camel)
 
+
+class Check(Section):
     kind: ClassVar[str]
     #: Whether restarting the controller can make this kind pass.
     restartable: ClassVar[bool] = False
-    needs_api: ClassVar[bool] = False
+    asks_api: ClassVar[bool] = False
+    #: Whether leaderOnly is the default in a policy that has a lease check.
+    for_leader: ClassVar[bool] = False
 
     given_name: Word | None = Field(None, alias="name")
     leader_only: bool = False
     on_failure: OnFailure = "unready"
+
+    @property
+    def needs_api(self) -> bool:
+        return self.asks_api
 
     @property
     def subject(self) -> str:
@@ -94,13 +74,11 @@ class PhaseCheck(Check):
 
 class CrdCheck(Check):
     kind = "crd"
-    needs_api = True
+    asks_api = True
 
     crd: Annotated[
         str,
-        _like(
-            rf"{LABEL}(?:\.{LABEL})+/{LABEL}", "plural.group/version, as in tasks.example.com/v1"
-        ),
+        like(rf"{LABEL}(?:\.{LABEL})+/{LABEL}", "plural.group/version, as in tasks.example.com/v1"),
     ]
     fields: list[FieldPath] = []
 
@@ -115,13 +93,13 @@ class CrdCheck(Check):
 
 class LeaseCheck(Check):
     kind = "lease"
-    needs_api = True
+    asks_api = True
 
     lease: ObjectName
     namespace: Namespace | None = None
-    holder: (
-        Annotated[str, _like(r".*\{pod\}.*", 'a pattern with {pod}, as in "{pod}.*"')] | None
-    ) = None
+    holder: Annotated[str, like(r".*\{pod\}.*", 'a pattern with {pod}, as in "{pod}.*"')] | None = (
+        None
+    )
     require: Literal["any", "leader"] = "any"
     grace: Duration | None = None
     handover: Literal["cooperative", "forced"] | None = None
@@ -148,17 +126,151 @@ class HttpCheck(Check):
 
     http: Url
     contains: Annotated[str, Field(min_length=1)] | None = None
-    headers: dict[HeaderName, Annotated[str, AfterValidator(_one_line)]] = {}
+    headers: dict[HeaderName, HeaderValue] = {}
 
     @property
     def subject(self) -> str:
-        """The URL without its query, which may hold a secret."""
-        url = urlsplit(self.http)
-        return url.netloc + url.path
+        return _without_query(self.http)
+
+
+class TlsCheck(Check):
+    kind = "tls"
+    restartable = True
+
+    tls: Annotated[int, Field(ge=1, le=65535)]
+    webhook: ObjectName | None = None
+    api_service: ObjectName | None = None
+
+    @property
+    def needs_api(self) -> bool:
+        return bool(self.webhook or self.api_service)
+
+    @model_validator(mode="after")
+    def _has_one_client(self) -> Self:
+        if self.webhook and self.api_service:
+            raise ValueError("has both `webhook` and `apiService`: give each its own named check")
+        return self
+
+
+class AccessCheck(Check):
+    kind = "access"
+    asks_api = True
+
+    access: Annotated[
+        str,
+        like(rf"{OBJECT_NAME}(?:/{LABEL})?", "resource[.group][/subresource], as in pods/log"),
+    ]
+    verbs: Annotated[
+        list[Annotated[str, like(r"[a-z]+|\*", "a verb in lower case, as in list")]],
+        Field(min_length=1, max_length=16),
+    ]
+    namespaces: Namespaces | None = None
+
+
+class QueueMetrics(Section):
+    """The defaults are client-go's."""
+
+    depth: MetricName = "workqueue_depth"
+    #: Counts every attempt that has ended, failed ones too.
+    done: MetricName = "workqueue_work_duration_seconds_count"
+    running: MetricName = "workqueue_longest_running_processor_seconds"
+    #: By default controller-runtime's count of errors, or else client-go's of retries.
+    errors: MetricName | None = None
+    queue_label: MetricName = "name"
+
+
+class ProgressCheck(Check):
+    kind = "progress"
+    restartable = True
+    for_leader = True
+
+    progress: Url
+    within: Duration = 300.0
+    metrics: QueueMetrics = QueueMetrics()
+    on_failure: OnFailure = "warn"
+
+    @property
+    def subject(self) -> str:
+        return _without_query(self.progress)
+
+    @property
+    def sends_token(self) -> bool:
+        """The server's certificate is not verified, so the token never leaves the pod."""
+        url = urlsplit(self.progress)
+        return url.scheme == "https" and url.hostname in ("127.0.0.1", "::1", "localhost")
+
+
+class FinalizerCheck(Check):
+    kind = "finalizer"
+    asks_api = True
+    for_leader = True
+
+    finalizer: Word
+    resource: Resource
+    within: Duration = 300.0
+    namespaces: Namespaces | None = None
+    on_failure: OnFailure = "warn"
+
+
+class CanaryCheck(Check):
+    kind = "canary"
+    asks_api = True
+
+    canary: dict[str, JsonValue]
+    expect: Annotated[dict[FieldPath, JsonValue], Field(min_length=1)]
+    within: Duration = 60.0
+    #: The plural, if it is not the kind's usual English one.
+    resource: Annotated[str, like(LABEL, "a plural in lower case, as in tasks")] | None = None
+    namespace: Annotated[str, like(rf"{LABEL}|\*", 'a name, or "*" for none')] | None = None
+    leader_only: Literal[True] = True
+
+    @field_validator("canary")
+    @classmethod
+    def _is_an_object(cls, canary: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        shapes = {"apiVersion": rf"(?:{OBJECT_NAME}/)?{LABEL}", "kind": "[A-Za-z][A-Za-z0-9]*"}
+        for key, shape in shapes.items():
+            if not (isinstance(text := canary.get(key), str) and re.fullmatch(shape, text)):
+                raise ValueError(f"must be an object with a valid {key}")
+        metadata = canary.get("metadata", {})
+        if not isinstance(metadata, dict) or not all(
+            key in ("labels", "annotations") and isinstance(value, dict)
+            for key, value in metadata.items()
+        ):
+            raise ValueError("its metadata can hold only labels and annotations: truready names it")
+        return canary
+
+    @property
+    def subject(self) -> str:
+        return str(self.canary["kind"])
+
+    @property
+    def plural(self) -> str:
+        word = re.sub(r"([^aeiou])y$", r"\1ie", self.subject.lower())
+        return self.resource or re.sub(r"(s|x|ch|sh)$", r"\1e", word) + "s"
+
+    def slots(self, home: str, lease: str) -> list[str]:
+        """Return the only names that this canary ever has, which bounds its leftovers."""
+        key = hashlib.sha256(f"{home}/{lease}/{self.name}".encode()).hexdigest()[:8]
+        return [f"truready-canary-{key}-{slot}" for slot in range(3)]
+
+
+def _without_query(text: str) -> str:
+    """A query may hold a secret."""
+    url = urlsplit(text)
+    return url.netloc + url.path
+
+
+def scopes(namespaces: list[str] | None, home: str) -> list[str]:
+    """Return the namespaces that a check covers. An empty text is the whole cluster."""
+    return [""] if ALL_NAMESPACES in (namespaces or []) else sorted(set(namespaces or [home]))
 
 
 KINDS: dict[str, type[Check]] = {
-    model.kind: model for model in (PhaseCheck, CrdCheck, LeaseCheck, HttpCheck)
+    model.kind: model
+    for model in (
+        *(PhaseCheck, CrdCheck, LeaseCheck, HttpCheck, TlsCheck),
+        *(AccessCheck, ProgressCheck, FinalizerCheck, CanaryCheck),
+    )
 }
 
 C = TypeVar("C", bound=Check)

@@ -1,5 +1,6 @@
 """/metrics: the verdict, for Prometheus."""
 
+import time
 from collections.abc import Iterator
 
 from prometheus_client import Metric
@@ -33,7 +34,12 @@ class BoardCollector(Collector):
                 states.add_metric([result.name, state], result.state is state)
             stale.add_metric([result.name], result.stale)
             changes.add_metric([result.name], self._board.state_changes[result.name])
-        yield from (probes, states, stale, changes)
+        days = GaugeMetricFamily(
+            "truready_tls_days_left", "Days until the served certificate expires.", labels=["check"]
+        )
+        for check, expiry in self._board.expiries.items():
+            days.add_metric([check], (expiry - time.time()) / 86400)
+        yield from (probes, states, stale, changes, days)
         if verdict.role:
             leads = verdict.role is Role.LEADER
             yield GaugeMetricFamily("truready_leader", "1 if this pod holds the Lease.", leads)

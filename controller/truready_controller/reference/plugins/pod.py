@@ -16,6 +16,8 @@ _LABEL, _VALUE = "app.kubernetes.io/managed-by", "task-controller"
 
 class _Settings(Section):
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
+    #: Which pods to watch. One that misses the plugin's own pods leaves it blind, with no error.
+    selector: str = f"{_LABEL}={_VALUE}"
 
 
 class PodPlugin(Plugin):
@@ -23,7 +25,7 @@ class PodPlugin(Plugin):
         self._settings = _Settings.read(settings)
         self._host = host
         self._pods = Informer(
-            host.api, _PODS, host.config.namespaces, self._changed, f"{_LABEL}={_VALUE}"
+            host.api, _PODS, host.config.namespaces, self._changed, self._settings.selector
         )
         self.informers = [self._pods]
 

@@ -1,0 +1,69 @@
+"""`access`: whether the pod's service account may do what the controller needs to."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from truready.checks.base import RETRY, Context, Job, api_finding, pause, rest_for
+from truready.core.events import Checked, Finding, Outcome
+from truready.policy.model import AccessCheck, scopes
+from truready_controller._api import Api
+from truready_controller._api_errors import ApiError
+
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+#: How many denials are asked about again each second.
+_RETRIES = 8
+
+#: A namespace and a verb.
+Question = tuple[str, str]
+
+
+def jobs(checks: Sequence[AccessCheck], context: Context) -> Iterator[Job]:
+    questions = [
+        [
+            (scope, verb)
+            for scope in scopes(check.namespaces, context.pod.namespace)
+            for verb in dict.fromkeys(check.verbs)
+        ]
+        for check in checks
+    ]
+    rest = rest_for(sum(map(len, questions)))
+    for check, own in zip(checks, questions, strict=True):
+        yield Job([check], partial(_poll, check, own, context, rest))
+
+
+async def _poll(
+    check: AccessCheck, questions: list[Question], context: Context, rest: float
+) -> None:
+    denied: list[Question] = []
+    while True:
+        asked = denied[:_RETRIES] or questions
+        try:
+            refused = [q for q in asked if not await _is_allowed(context.api, check, *q)]
+        except ApiError as error:
+            context.board.post(Checked(check.name, api_finding(error, "review its own access")))
+            await pause(RETRY)
+            continue
+        denied = [*(q for q in denied if q not in asked), *refused]
+        context.board.post(
+            Checked(check.name, _finding(check, [q for q in questions if q in denied]))
+        )
+        if refused or not denied:
+            await pause(RETRY if denied else rest)
+
+
+async def _is_allowed(api: Api, check: AccessCheck, namespace: str, verb: str) -> bool:
+    qualified, _, subresource = check.access.partition("/")
+    resource, _, group = qualified.partition(".")
+    attributes = {"group": group, "resource": resource, "subresource": subresource}
+    spec = {"resourceAttributes": attributes | {"namespace": namespace, "verb": verb}}
+    return bool((await api.request("POST", _REVIEWS, {"spec": spec}))["status"]["allowed"])
+
+
+def _finding(check: AccessCheck, denied: list[Question]) -> Finding:
+    if not denied:
+        return Finding(Outcome.PASS)
+    verbs: dict[str, list[str]] = {}
+    for namespace, verb in denied:
+        verbs.setdefault(f"in {namespace}" if namespace else "cluster-wide", []).append(verb)
+    listed = ", nor ".join(f"{'/'.join(v)} {check.access} {where}" for where, v in verbs.items())
+    return Finding(Outcome.REFUSED, f"this pod's service account may not {listed}; grant it that")

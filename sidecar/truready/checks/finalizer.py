@@ -1,0 +1,117 @@
+"""`finalizer`: objects whose deletion the controller does not finish."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from http import HTTPStatus
+
+from truready.checks.base import RETRY, Context, Job, api_finding, leader_job, pause
+from truready.core.events import Checked, Finding, Outcome
+from truready.core.stopwatch import Stopwatch
+from truready.policy.model import FinalizerCheck, scopes
+from truready_controller._api import Query
+from truready_controller._api_errors import ApiError, Refused
+from truready_controller._lease import only
+from truready_controller._paths import resource_path
+
+_NAMED = 5
+_LONGEST_REST = 60.0
+
+
+def jobs(checks: Sequence[FinalizerCheck], context: Context) -> Iterator[Job]:
+    for check in checks:
+        yield leader_job(check, context.board, Scanner(check, context).run)
+
+
+@dataclass
+class Stuck:
+    """A count and the oldest few, so that memory does not grow with the cluster."""
+
+    count: int = 0
+    #: The deletion's time, the namespace and the name.
+    oldest: list[tuple[str, str, str]] = field(default_factory=list)
+
+
+class Scanner:
+    def __init__(self, check: FinalizerCheck, context: Context) -> None:
+        self._check = check
+        self._api, self._board = context.api, context.board
+        self._scopes = scopes(check.namespaces, context.pod.namespace)
+        self._plural, _, self._group = check.resource.partition(".")
+        self._api_version = "" if self._group else "v1"
+        self._watch = Stopwatch(check.within)
+        self._action = ""
+
+    async def run(self) -> None:
+        rest = min(max(self._check.within / 2, RETRY), _LONGEST_REST)
+        stuck, scanned_at = Stuck(), 0.0
+        while True:
+            try:
+                # While the oldest is still there, one small request confirms the failure.
+                is_recent = time.monotonic() - scanned_at < rest
+                if not (stuck.count and is_recent and await self._remains(*stuck.oldest[0][1:])):
+                    stuck, scanned_at = await self.scan(), time.monotonic()
+                finding = self._finding(stuck)
+            except ApiError as error:
+                finding = api_finding(error, self._action)
+                if error.status == HTTPStatus.NOT_FOUND and self._group:
+                    self._api_version = ""
+            self._board.post(Checked(self._check.name, finding))
+            if finding.outcome is Outcome.UNKNOWN:
+                self._watch.pause(time.monotonic())
+            await self._rest(rest if finding.outcome is Outcome.PASS else RETRY)
+
+    async def scan(self) -> Stuck:
+        stuck = Stuck()
+        for namespace in self._scopes:
+            await self._add(stuck, namespace, {})
+        return stuck
+
+    async def _rest(self, seconds: float) -> None:
+        """An outage that another check notices stops the clock too."""
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            await pause(min(left, 2 * RETRY))
+            if self._board.judge.outage:
+                self._watch.pause(time.monotonic())
+
+    async def _remains(self, namespace: str, name: str) -> bool:
+        await self._add(found := Stuck(), namespace, only(name))
+        return bool(found.count)
+
+    async def _add(self, stuck: Stuck, namespace: str, query: Query) -> None:
+        where = f"in {namespace}" if namespace else "cluster-wide"
+        self._action = f"list {self._check.resource} {where}"
+        self._api_version = self._api_version or await self._discover()
+        path = resource_path(self._api_version, self._plural, namespace)
+        async for page, now in self._api.metadata_pages(path, query):
+            self._watch.resume(time.monotonic())
+            late = [
+                (since, item.get("namespace", ""), item["name"])
+                for item in page
+                if (since := item.get("deletionTimestamp"))
+                and self._check.finalizer in item.get("finalizers", [])
+                and (now - datetime.fromisoformat(since)).total_seconds() > self._watch.limit
+            ]
+            stuck.count += len(late)
+            stuck.oldest = sorted(stuck.oldest + late)[:_NAMED]
+
+    async def _discover(self) -> str:
+        for version in (await self._api.get(f"/apis/{self._group}"))["versions"]:
+            served = await self._api.get(f"/apis/{version['groupVersion']}")
+            if any(resource["name"] == self._plural for resource in served["resources"]):
+                return str(version["groupVersion"])
+        raise Refused("the API does not serve it; check the name", HTTPStatus.NOT_FOUND)
+
+    def _finding(self, stuck: Stuck) -> Finding:
+        if not stuck.count:
+            return Finding(Outcome.PASS)
+        check = self._check
+        names = ", ".join("/".join(filter(None, place)) for _, *place in stuck.oldest)
+        more = f" and {stuck.count - _NAMED} more" if stuck.count > _NAMED else ""
+        return Finding(
+            Outcome.FAIL,
+            f"{check.finalizer} has kept {check.resource} Terminating for over {check.within:g}s, "
+            f"so see the controller's log: {names}{more}",
+        )

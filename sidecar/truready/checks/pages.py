@@ -1,0 +1,46 @@
+"""Fetching the controller's own pages, for the `http` and `progress` checks."""
+
+import asyncio
+import errno
+from collections.abc import Awaitable, Mapping
+
+import aiohttp
+from multidict import CIMultiDict
+
+from truready.checks.base import DEADLINE
+from truready.core.events import Finding, Outcome
+from truready.policy.model import Check
+
+
+def open_session(extra_headers: Mapping[str, str]) -> aiohttp.ClientSession:
+    """Like kubelet: no proxy, keep-alive, cookies or compression, and TLS unverified."""
+    headers = CIMultiDict({"User-Agent": "kube-probe/truready"})
+    headers.update(extra_headers)
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(force_close=True, ssl=False),
+        headers=headers,
+        skip_auto_headers=["Accept-Encoding"],
+        cookie_jar=aiohttp.DummyCookieJar(),
+        auto_decompress=False,
+    )
+
+
+async def attempt(check: Check, fetch: Awaitable[Finding]) -> Finding:
+    """Give a fetch its deadline, and put its failure into words."""
+    try:
+        async with asyncio.timeout(DEADLINE):
+            return await fetch
+    except TimeoutError:
+        problem = f"did not answer within {DEADLINE:g}s; the controller may be frozen"
+    except aiohttp.ClientSSLError:
+        problem = "failed the TLS handshake; check that it serves https"
+    except aiohttp.ClientConnectorError as error:
+        if error.errno == errno.ECONNREFUSED:
+            return Finding(
+                Outcome.CLOSED,
+                f"nothing listens at {check.subject}; check the port, and that the controller runs",
+            )
+        problem = f"cannot be reached: {error.strerror}"
+    except (aiohttp.ClientError, ValueError) as error:
+        problem = f"gave no whole HTTP answer ({type(error).__name__}); check the scheme and port"
+    return Finding(Outcome.FAIL, f"{check.subject} {problem}")

@@ -1,0 +1,58 @@
+"""`progress`: whether the controller's work queues move, by its own metrics."""
+
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+from http import HTTPStatus
+
+import aiohttp
+
+from truready.checks.base import RETRY, Context, Job, leader_job, pause
+from truready.checks.pages import attempt, open_session
+from truready.core.events import Checked, Finding, Outcome, Restart
+from truready.core.exposition import PageError, QueueReader
+from truready.core.progress import Meter
+from truready.policy.model import ProgressCheck
+from truready_controller._paths import ACCOUNT_FOLDER
+
+_LARGEST_PAGE = 32 * 1024 * 1024
+_LONGEST_REST = 10.0
+
+
+def jobs(checks: Sequence[ProgressCheck], context: Context) -> Iterator[Job]:
+    for check in checks:
+        yield leader_job(check, context.board, partial(_poll, check, context))
+
+
+async def _poll(check: ProgressCheck, context: Context) -> None:
+    board, meter = context.board, Meter(check.within)
+    rest = min(check.within / 10, _LONGEST_REST)
+    async with open_session({"Accept": "text/plain;version=0.0.4"}) as session:
+        while True:
+            if board.judge.outage:
+                meter.pause(time.monotonic())
+                finding = Finding(Outcome.UNKNOWN, "no work can be done without the API")
+            else:
+                finding = await attempt(check, _scrape(check, session, meter))
+            board.post(Checked(check.name, finding))
+            await pause(rest if finding.outcome is Outcome.PASS else min(rest, RETRY))
+
+
+async def _scrape(check: ProgressCheck, session: aiohttp.ClientSession, meter: Meter) -> Finding:
+    token = ACCOUNT_FOLDER / "token"  # read each time, since kubelet rotates it
+    sends = check.sends_token and token.exists()
+    headers = {"Authorization": f"Bearer {token.read_text().strip()}"} if sends else {}
+    reader = QueueReader(check.metrics)
+    try:
+        async with session.get(check.progress, headers=headers, allow_redirects=False) as response:
+            if response.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+                raise PageError(f"answers {response.status}; grant what `truready rbac` prints")
+            if response.status != HTTPStatus.OK:
+                raise PageError(f"answers {response.status}; check the URL")
+            async for piece in response.content.iter_any():
+                if response.content.total_bytes > _LARGEST_PAGE:
+                    raise PageError(f"is larger than the limit of {_LARGEST_PAGE // 2**20} MiB")
+                reader.feed(piece)
+        return meter.judge(reader.readings(), time.monotonic())
+    except PageError as error:
+        return Finding(Outcome.FAIL, f"the metrics page {check.subject} {error}", Restart.NO)

@@ -1,0 +1,79 @@
+"""What a canary leaves behind. The test plays the controller, on ConfigMaps."""
+
+import pytest
+
+from tests.support.leases import renewing
+from tests.support.waiting import eventually, throughout
+from truready.policy.load import load_policy
+
+POLICY = """
+checks:
+  - {lease: lock, handover: cooperative, probation: 1s}
+  - canary: {apiVersion: v1, kind: ConfigMap, data: {state: new}}
+    expect: {data.state: handled}
+    within: 15s
+"""
+LABELLED = "truready.dev/canary"
+
+
+@pytest.fixture
+def slots(space):
+    return load_policy(POLICY.encode(), "").checks[1].slots(space.name, "lock")
+
+
+@pytest.fixture
+def on_trial(space, own_pod, granted_sidecar, stack):
+    def start():
+        with renewing(space, "old_1"):
+            car = granted_sidecar(POLICY, "--revision=new01")
+            eventually(lambda: car.get("/status").json()["handover"]["trial"])
+        stack.enter_context(renewing(space, "me_1"))
+        return car
+
+    return start
+
+
+def names(space):
+    return {item["metadata"]["name"] for item in space.list("ConfigMap")}
+
+
+def test_real_work_proves_it_and_only_its_own_objects_are_deleted(space, slots, on_trial):
+    labelled = {"labels": {LABELLED: "true"}}
+    space.create("ConfigMap", slots[0])
+    space.create("ConfigMap", "lookalike", metadata=labelled)
+    space.create("ConfigMap", slots[2], metadata=labelled)
+    car = on_trial()
+
+    eventually(lambda: names(space) == {slots[0], slots[1], "lookalike"})
+    held = {"finalizers": ["example.com/hold"]}
+    space.patch("ConfigMap", slots[1], data={"state": "handled"}, metadata=held)
+    eventually(lambda: "deletionTimestamp" in space.get("ConfigMap", slots[1])["metadata"])
+    throughout(3, lambda: car.get("/readyz").status == 503)
+    space.patch("ConfigMap", slots[1], metadata={"finalizers": None})
+
+    car.passes()
+    assert names(space) == {slots[0], "lookalike"}
+
+
+def test_a_canary_that_nobody_handles_fails_the_trial_and_is_removed(space, on_trial):
+    on_trial().never_ready("failed its trial", 'data.state is "new", not "handled"', seconds=0)
+    eventually(lambda: not names(space))
+
+
+def test_leftovers_are_bounded(space, slots, on_trial):
+    stuck = {"labels": {LABELLED: "true"}, "finalizers": ["example.com/hold"]}
+    for name in slots:
+        space.create("ConfigMap", name, metadata=stuck)
+    on_trial().never_ready("failed its trial", "its names are all taken", seconds=0)
+    assert names(space) == set(slots)
+
+
+@pytest.mark.parametrize(("pod", "holder"), [("me", "nobody"), ("old", "old_1")])
+def test_after_a_crash_its_maker_or_the_next_leader_cleans_up(
+    space, own_pod, slots, granted_sidecar, pod, holder
+):
+    made = {"labels": {LABELLED: "true"}, "annotations": {"truready.dev/pod": "me"}}
+    space.create("ConfigMap", slots[1], metadata=made)
+    with renewing(space, holder):
+        granted_sidecar(POLICY, "--revision=any00", f"--pod-name={pod}")
+        eventually(lambda: not space.get("ConfigMap", slots[1]))

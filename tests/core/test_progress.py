@@ -1,0 +1,131 @@
+"""Work queues, judged from their metrics."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from truready.core.events import Outcome
+from truready.core.exposition import PageError, QueueReader
+from truready.core.progress import Meter, Reading
+from truready.policy.model import QueueMetrics
+
+WITHIN = 60
+PAGE = b"""\
+# HELP workqueue_depth Current depth of workqueue
+# TYPE workqueue_depth gauge
+workqueue_depth{controller="a",name="a",priority="0"} 2
+workqueue_depth{controller="a",name="a",priority="-100"} 3
+workqueue_depth_other{name="a"} 100
+workqueue_work_duration_seconds_count{name="a"} 1e3
+workqueue_work_duration_seconds_count{name="b \\"} 9"} 7 1700000000000
+workqueue_longest_running_processor_seconds{name="a"} 1.5
+workqueue_retries_total{name="a"} 900
+workqueue_retries_total{name="b \\"} 9"} 4
+controller_runtime_reconcile_errors_total{controller="a"} 6"""
+
+
+def reasons(story, seconds=3 * WITHIN):
+    """Judge `story(t)` each second, and return when each new reason came."""
+    meter, found = Meter(WITHIN), {}
+    for t in range(seconds):
+        readings = story(t)
+        finding = meter.judge(readings if isinstance(readings, dict) else {"q": readings}, t)
+        if finding.outcome is not Outcome.PASS:
+            found.setdefault(finding.reason.removesuffix("; see the controller's log"), t)
+    return found
+
+
+@pytest.mark.parametrize(
+    "story",
+    [
+        lambda t: Reading(done=5),
+        lambda t: Reading(depth=10_000 - t // 50, done=t // 50),
+        lambda t: Reading(depth=t > 150, done=5),
+        lambda t: Reading(depth=3, done=t, errors=t * 9 // 10),
+        lambda t: Reading(done=min(t, 10), errors=min(t, 10)),
+        lambda t: Reading(depth=1, done=1000 if t < 50 else (t - 50) // 50),
+    ],
+    ids=["idle", "slow drain", "work after idling", "most fail", "one burst", "counter reset"],
+)
+def test_what_is_no_stall(story):
+    assert reasons(story) == {}
+
+
+@pytest.mark.parametrize(
+    ("story", "reason", "at"),
+    [
+        (
+            lambda t: Reading(depth=1, done=5),
+            "has work pending, but has completed none for 60s",
+            61,
+        ),
+        (lambda t: Reading(done=t, running=t), "has had one item running for over 60s", 61),
+        (lambda t: Reading(done=t, errors=t), "has failed every attempt for 60s", 60),
+        (lambda t: Reading(errors=t), "has failed every attempt for 60s", 60),
+    ],
+    ids=["pending", "one long item", "all attempts fail", "only errors rise"],
+)
+def test_each_stall_has_its_own_reason(story, reason, at):
+    assert reasons(story) == {f"the queue q {reason}": at}
+
+
+def test_of_three_queues_only_the_frozen_one_is_named():
+    def story(t):
+        return {"busy": Reading(9, t), "frozen": Reading(9, 4), "idle": Reading(0, 4)}
+
+    assert list(reasons(story)) == [
+        "the queue frozen has work pending, but has completed none for 60s"
+    ]
+
+
+def test_an_outage_is_not_counted_and_mends_nothing():
+    meter = Meter(WITHIN)
+    for t in range(30):
+        meter.judge({"q": Reading(depth=1, running=t)}, t)
+    meter.pause(30)
+    after = [meter.judge({"q": Reading(1, 500, 500, t)}, t).outcome for t in range(630, 800)]
+    assert after == [Outcome.PASS] * 31 + [Outcome.FAIL] * 139
+
+
+def read(*pieces, **names):
+    reader = QueueReader(QueueMetrics(**names))
+    for piece in pieces:
+        reader.feed(piece)
+    return reader.readings()
+
+
+@given(st.integers(0, len(PAGE)), st.sampled_from([b"\n", b"\r\n"]))
+def test_a_page_reads_the_same_wherever_it_is_cut(at, newline):
+    page = PAGE.replace(b"\n", newline)
+    assert read(page[:at], page[at:]) == {
+        "a": Reading(depth=5, done=1000, errors=6, running=1.5),
+        'b "} 9': Reading(done=7, errors=4),
+    }
+
+
+@given(st.integers(0, len(PAGE)), st.binary(max_size=3))
+def test_a_damaged_page_gives_readings_or_a_reason(at, noise):
+    try:
+        assert read(PAGE[:at] + noise + PAGE[at + 1 :])
+    except PageError:
+        return
+
+
+def test_other_names():
+    names = {"depth": "todo", "done": "tries", "errors": "oops", "queueLabel": "q"}
+    assert read(b'todo{q="x"} 1\ntries{q="x"} 2\noops{q="x"} 3\n', **names) == {
+        "x": Reading(1, 2, 3)
+    }
+
+
+def test_a_missing_metric_is_not_zero_unless_nothing_was_ever_queued():
+    with pytest.raises(PageError, match="lacks the metric workqueue_work_duration_seconds_count"):
+        read(b"go_goroutines 9\n")
+    with pytest.raises(PageError, match="lacks the metric workqueue_depth"):
+        read(b"workqueue_work_duration_seconds_count 1\n")
+    assert read(b"workqueue_work_duration_seconds_count 0\n") == {"": Reading()}
+
+
+def test_too_many_series_are_refused():
+    with pytest.raises(PageError, match="more than 4096 series"):
+        read(b"workqueue_depth 1\n" * 5000)

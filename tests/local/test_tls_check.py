@@ -1,0 +1,57 @@
+"""The tls check with no cluster, and what it makes of liveness."""
+
+import socket
+import ssl
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.certificates import Certificate
+from tests.support.servers import Site
+from tests.support.waiting import throughout
+from truready.demo.processes import free_port
+
+
+@pytest.fixture
+def port():
+    return free_port()
+
+
+@pytest.fixture
+def car(sidecar, port):
+    return sidecar(f"checks: [{{tls: {port}, onFailure: restart}}]")
+
+
+def test_only_a_server_that_has_worked_is_restarted_for_dying(car, port, tmp_path):
+    car.fails_with("is closed")
+    throughout(2, lambda: car.get("/livez").passes())
+    with Site({}, port, Certificate("a", days=(-1, 10)).server_context(tmp_path)):
+        car.passes()
+        families = text_string_to_metric_families(car.get("/metrics").text)
+        (days,) = (f.samples[0].value for f in families if f.name == "truready_tls_days_left")
+        assert days == pytest.approx(10, abs=0.01)
+    car.fails_with("is closed", path="/livez")
+
+
+def test_a_stalled_handshake(car, port):
+    with socket.create_server(("127.0.0.1", port)):
+        car.never_ready("did not finish a TLS handshake", seconds=0)
+        assert car.get("/livez").passes()
+
+
+def test_a_server_with_no_certificate_yet(car, port):
+    with Site({}, port, ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)):
+        car.never_ready("check that it has a certificate", seconds=1)
+        assert car.get("/livez").passes()
+
+
+def test_a_certificate_replaced_on_disk_counts_only_once_it_is_served(car, port, tmp_path):
+    live = Certificate("a", days=(-9, -1)).server_context(tmp_path)
+    with Site({}, port, live):
+        car.fails_with("expired on", path="/livez")
+        renewed = Certificate("a")
+        renewed.server_context(tmp_path)
+        car.never_ready("expired on", "check that the server reloads it")
+        renewed.server_context(tmp_path, live)
+        car.passes()
+        assert car.get("/livez").passes()
