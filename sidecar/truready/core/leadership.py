@@ -48,10 +48,9 @@ class Leadership:
             for name in self._leader_only
         }
         if handover := self.handover:
-            trial = handover.trial
-            handover.advance(self._health(), now)
-            if trial and handover.trial is not trial and not handover.has_earned_proof:
+            if handover.trial is None and not handover.has_earned_proof:
                 self._void_canaries(now)
+            handover.advance(self._health(), now)
             own = self._tracks[self.lease.name].result
             if (objection := handover.objection) and (self.lease.known or not own.bad):
                 results[own.name] = Result(own.name, State.FAILING, objection, own.stale)
