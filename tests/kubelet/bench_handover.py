@@ -63,6 +63,12 @@ def test_time_without_a_leader(cluster, charts, stack, record_property, kind, re
         )
         last = [pod for pod in workload.history.sights if pod.name == leader.name][-1]
         restarts += last.restarts - leader.restarts
+        if last.restarts and release != "good":  # or the next rollout would time kubelet's backoff
+            workload.roll_out()
+            workload.space.delete("Pod", leader.name)
+            workload.wait_for_rollout(working)
+            workload.assert_working(working)
+            trials.wait_until_available(workload, working)
     record_property(
         "figure",
         f"{kind}, {release}: median {statistics.median(gaps):.2f}s, longest {max(gaps):.2f}s, "
