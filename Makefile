@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check
 LOCK := $(BIN)/uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate --python-version 3.11
 
-.PHONY: demo test bench-handover bench-finalizer lint proto lock
+.PHONY: demo test bench-handover bench-finalizer bench-inject lint proto lock
 
 demo: .venv/demo.installed
 	@$(BIN)/truready demo
@@ -18,6 +18,9 @@ bench-handover: .venv/dev.installed
 
 bench-finalizer: .venv/dev.installed
 	$(BIN)/pytest tests/apiserver/bench_finalizer.py
+
+bench-inject: .venv/dev.installed
+	$(BIN)/pytest tests/local/bench_inject.py
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check

@@ -4,12 +4,12 @@ from http import HTTPStatus
 
 from truready.core import record
 from truready.errors import InputError
+from truready.inject.containers import policy_in
 from truready.policy.load import load_policy
 from truready_controller._api import Api
 from truready_controller._api_errors import ApiError, CredentialsError
 from truready_controller._lease import leases_path
 from truready_controller._text import one_line
-from truready_controller._wire import POLICY_VARIABLE
 
 _ATTEMPTS = 10
 
@@ -30,13 +30,10 @@ async def allow_retry(
 
 async def _lease_of(api: Api, namespace: str, name: str) -> tuple[str, str]:
     deployment = await api.get(f"/apis/apps/v1/namespaces/{namespace}/deployments/{name}")
-    pod = deployment["spec"]["template"]["spec"]
-    for container in pod.get("initContainers", []) + pod["containers"]:
-        for variable in container.get("env", []):
-            if variable["name"] == POLICY_VARIABLE and "value" in variable:
-                lease = load_policy(variable["value"].encode(), f"deploy/{name}").lease
-                if lease and lease.handover:
-                    return lease.namespace or namespace, lease.lease
+    if text := policy_in(deployment["spec"]["template"]):
+        lease = load_policy(text.encode(), f"deploy/{name}").lease
+        if lease and lease.handover:
+            return lease.namespace or namespace, lease.lease
     raise InputError(f"deploy/{name} shows no policy with `handover`; name the Lease as lease/NAME")
 
 

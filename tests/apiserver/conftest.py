@@ -50,7 +50,7 @@ def granted_sidecar(sidecar, space):
     """Starts a sidecar with just what `truready rbac` grants."""
 
     def start(policy, *flags):
-        space.apply(*manifests(load_policy(policy.encode(), "policy"), space.name, "app"))
+        space.apply(*manifests([load_policy(policy.encode(), "policy")], space.name, "app"))
         return sidecar(policy, *flags)
 
     return start

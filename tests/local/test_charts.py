@@ -7,6 +7,8 @@ import yaml
 
 from tests.support.programs import ROOT, helm, run
 from truready.grants.roles import manifests as grants
+from truready.inject.options import Options
+from truready.inject.plan import plan
 from truready.policy.load import load_policy
 
 
@@ -36,7 +38,9 @@ def policy_of(sidecar):
 
 @pytest.mark.parametrize("major", [3, 4])
 def test_the_charts_lint(charts, major):
-    done = run(helm(major), "lint", "--strict", charts / "task-controller", charts / "truready")
+    done = run(
+        helm(major), "lint", "--strict", charts / "task-controller", *charts.glob("truready*")
+    )
     assert "0 chart(s) failed" in done.stdout
 
 
@@ -136,7 +140,7 @@ def granted(manifests):
 def test_the_chart_grants_what_the_rbac_command_prints(render, checks):
     rendered = render(truready={"policy": {"checks": checks}})
     wanted = grants(
-        policy_of(pod_of(rendered)["initContainers"][0]), "default", "x-task-controller"
+        [policy_of(pod_of(rendered)["initContainers"][0])], "default", "x-task-controller"
     )
 
     def unordered(items):
@@ -152,3 +156,36 @@ def test_the_fence_can_be_left_out(render, values, writes):
     found = granted(render(leaseCheck={"handover": "forced"}, truready=values))
     assert [item["kind"] for item in found] == ["Role", "RoleBinding"]
     assert ("patch" in found[0]["rules"][0]["verbs"]) == writes
+
+
+@pytest.mark.parametrize("mode", ["native", "classic"])
+def test_the_library_chart_renders_what_inject_does(render, mode):
+    checks = [{"phase": "a"}, {"http": "http://127.0.0.1:1/", "contains": "$(A)"}, {"lease": "b"}]
+    policy = yaml.safe_dump({"checks": checks}, sort_keys=False)
+    values = {"policy": policy, "mode": mode, "liveness": {"command": []}}
+    charted = pod_of(render(truready=values))
+    plain = pod_of(render(truready=values | {"enabled": False}))
+    del plain["containers"][0]["env"][1:]
+
+    options = Options(mode=mode, liveness=True)
+    planned = plan({"spec": plain}, policy.encode(), options, kind="Deployment", has_token=True)
+
+    for optional in ("startupProbe", "readinessProbe"):  # inject leaves a controller's own alone
+        del charted["containers"][0][optional]
+    assert planned.patch.result["spec"] == charted
+
+
+@pytest.mark.parametrize("major", [3, 4])
+def test_with_cert_manager_the_injector_makes_no_certificate(charts, major):
+    command = (helm(major), "template", "x", charts / "truready-injector", "--kube-version=1.34.0")
+    manifests = filter(
+        None, yaml.safe_load_all(run(*command, "--set=certManager.enabled=true").stdout)
+    )
+    found = {(item["kind"], item["metadata"]["name"]): item for item in manifests}
+    assert ("Secret", "x-injector") not in found
+    assert found["Certificate", "x-injector"]["spec"]["dnsNames"] == ["x-injector.default.svc"]
+    hook = found["MutatingWebhookConfiguration", "x-injector.default"]
+    assert hook["metadata"]["annotations"] == {
+        "cert-manager.io/inject-ca-from": "default/x-injector"
+    }
+    assert "caBundle" not in hook["webhooks"][0]["clientConfig"]

@@ -46,7 +46,8 @@ class GoController(Foreign):
             "command": command,
             "args": [f"--controllers={_TTL}"],
         }
-        super().__init__(space, charts, container, self._checks(lease_check))
+        self.command, self.checks = command, self._checks(lease_check)
+        super().__init__(space, charts, container, self.checks)
         self._lease_check = lease_check
 
     def with_lease_check(self, **options):

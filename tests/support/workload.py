@@ -16,6 +16,8 @@ class Workload:
         self.space = space
         self.name = name
         self.major = major
+        #: For every `helm upgrade`.
+        self.flags, self.env = [], {}
         self._chart = chart
         self._values = values
         self._selector = f"app.kubernetes.io/instance={name}"
@@ -34,6 +36,8 @@ class Workload:
         """Install or upgrade, with `values` for this release only. Return what Helm said."""
         return self.helm(
             *("upgrade", "--install", self.name, self._chart, "--skip-crds", "--values=-", *flags),
+            *self.flags,
+            env=self.env,
             input=json.dumps(_merged(self._values, values)),
             check=check,
         )

@@ -14,7 +14,7 @@ webhooks:
       service:
         name: {{ include "task-controller.name" . | quote }}
         namespace: {{ quote .Release.Namespace }}
-        path: /validate
+        path: /review
       {{- with .Values.webhook.caBundle }}
       caBundle: {{ b64enc . }}
       {{- end }}

@@ -5,8 +5,10 @@ import logging
 import os
 import signal
 import sys
+from functools import partial
 
 from truready_controller import Elector, Phases, Step
+from truready_controller._admission import AdmissionServer
 from truready_controller._api import Api
 from truready_controller._api_errors import CredentialsError
 from truready_controller._text import describe
@@ -16,7 +18,7 @@ from truready_controller.reference.metrics import serve_metrics
 from truready_controller.reference.plugins import load_plugins
 from truready_controller.reference.plugins.base import Host, Plugin
 from truready_controller.reference.reconciler import Reconciler
-from truready_controller.reference.webhook import WebhookServer
+from truready_controller.reference.webhook import review_task
 from truready_controller.reference.workqueue import WorkQueue
 
 _WORKERS = 4
@@ -39,8 +41,11 @@ async def control(phases: Phases) -> None:
         host = Host(api, config, queue.add)
         if config.metrics_port:
             background.create_task(serve_metrics(queue, config.metrics_port))
-        if config.webhook:
-            background.create_task(WebhookServer(config.webhook, config.plugins).run())
+        if hook := config.webhook:
+            review = partial(review_task, config.plugins)
+            background.create_task(
+                AdmissionServer(hook.port, hook.certificate_folder, review).run()
+            )
         is_late = config.load_plugins == "afterElection"
         early: dict[str, Plugin] = {}
         if not is_late:

@@ -43,8 +43,6 @@ class Webhook(Section):
     port: int = 9443
     #: Holds tls.crt and tls.key, now or later.
     certificate_folder: Path
-    #: For how long it goes on answering after SIGTERM, until the Service has dropped the pod.
-    drain: Duration = 5.0
 
 
 class Config(Section):

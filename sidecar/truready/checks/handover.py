@@ -14,8 +14,7 @@ from truready.policy.model import LeaseCheck
 from truready_controller._api import TIMEOUT, Json
 from truready_controller._api_errors import ApiError, Refused
 from truready_controller._lease import leases_path
-
-_SIDECAR_CONTAINER = "truready"
+from truready_controller._wire import SIDECAR_CONTAINER
 
 
 class Clerk:
@@ -105,7 +104,7 @@ class Clerk:
 
 def _facts(pod: Json, asked_at: float) -> PodFacts:
     status = pod.get("status", {})
-    containers = [c for c in status.get("containerStatuses", []) if c["name"] != _SIDECAR_CONTAINER]
+    containers = [c for c in status.get("containerStatuses", []) if c["name"] != SIDECAR_CONTAINER]
     ends = [
         datetime.fromisoformat(stamp).timestamp()
         for container in containers

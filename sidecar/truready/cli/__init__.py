@@ -5,6 +5,8 @@ import sys
 import click
 
 from truready.cli.demo import demo
+from truready.cli.inject import draft, inject, uninject
+from truready.cli.injector import freeze, injector
 from truready.cli.rbac import rbac
 from truready.cli.retry import retry
 from truready.cli.run import run
@@ -14,7 +16,7 @@ from truready_controller._text import one_line
 
 
 @click.group(
-    commands=[run, validate, rbac, retry, demo],
+    commands=[run, validate, rbac, inject, uninject, draft, injector, freeze, retry, demo],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="truready", prog_name="truready")

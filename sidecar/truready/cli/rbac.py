@@ -20,7 +20,7 @@ from truready.grants.roles import manifests
 )
 def rbac(policy: str, namespace: str, service_account: str) -> None:
     """Print the least Roles that a policy needs, and the fence for a forced handover."""
-    found = manifests(read_policy(policy), namespace, service_account)
+    found = manifests([read_policy(policy)], namespace, service_account)
     if not found:
         click.echo("This policy needs nothing in the cluster.", err=True)
     click.echo(yaml.safe_dump_all(found, explicit_start=True, sort_keys=False), nl=False)

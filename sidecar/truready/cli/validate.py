@@ -8,13 +8,16 @@ from truready.policy.load import load_policy
 from truready.policy.model import Policy
 
 
-def read_policy(path: str) -> Policy:
+def read_policy_text(path: str) -> bytes:
     try:
         with click.open_file(path, "rb") as file:
-            text = file.read(MAX_BYTES + 1)
+            return bytes(file.read(MAX_BYTES + 1))
     except OSError as error:
         raise InputError(f"cannot read the policy {path}: {error.strerror}") from error
-    return load_policy(text, "standard input" if path == "-" else path)
+
+
+def read_policy(path: str) -> Policy:
+    return load_policy(read_policy_text(path), "standard input" if path == "-" else path)
 
 
 @click.command()

@@ -19,7 +19,7 @@ def family_of(pod: Pod) -> str:
     If the name is too long to have kept the hash, or never had it, that is the whole name.
     """
     stem = pod.name[:-_SUFFIX]
-    return stem if f"-{pod.revision[:_SUFFIX]}" in stem else pod.name
+    return stem if pod.revision.isalnum() and f"-{pod.revision[:_SUFFIX]}" in stem else pod.name
 
 
 class Steering:

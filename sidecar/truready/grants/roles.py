@@ -1,6 +1,6 @@
 """The least Roles for a policy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -10,13 +10,19 @@ from truready.policy.model import Check, Policy, scopes
 
 Json = dict[str, Any]
 
+GRANT_KINDS = [
+    kind + binding
+    for kind in ("Role", "ClusterRole", "ValidatingAdmissionPolicy")
+    for binding in ("", "Binding")
+]
+
 _GROUP = "rbac.authorization.k8s.io"
 
 
-def manifests(policy: Policy, namespace: str, account: str) -> list[Json]:
+def manifests(policies: Sequence[Policy], namespace: str, account: str) -> list[Json]:
     """Return a role and its binding for each scope that needs one, and then the fence."""
     rules: dict[str, list[Json]] = {}
-    for check in policy.checks:
+    for policy, check in ((p, check) for p in policies for check in p.checks):
         for place, rule in _needs(check, policy, namespace):
             if rule not in rules.setdefault(place, []):
                 rules[place].append(rule)
@@ -32,8 +38,9 @@ def manifests(policy: Policy, namespace: str, account: str) -> list[Json]:
         ):
             metadata = {"name": name} | ({"namespace": place} if place else {})
             found.append({"apiVersion": f"{_GROUP}/v1", "kind": kind, "metadata": metadata, **body})
-    if policy.lease and policy.lease.handover == "forced":
-        found += fence(policy.lease.namespace or namespace, policy.lease.lease)
+    for lease in (policy.lease for policy in policies):
+        if lease and lease.handover == "forced":
+            found += fence(lease.namespace or namespace, lease.lease)
     return found
 
 

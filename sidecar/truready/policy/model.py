@@ -290,3 +290,8 @@ class Policy:
     @property
     def needs_api(self) -> bool:
         return any(check.needs_api for check in self.checks)
+
+    def observing(self) -> "Policy":
+        """Return this policy without its handover, as `--observe` runs it."""
+        plain = self.lease and self.lease.model_copy(update={"handover": None})
+        return Policy(tuple(plain if plain and c is self.lease else c for c in self.checks))

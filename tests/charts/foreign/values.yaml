@@ -4,3 +4,8 @@ clusterRole: system:kube-controller-manager
 container: {}
 volumes: []
 podAnnotations: {}
+podLabels: {}
+podSecurityContext: {}
+automount: true
+# The data of the ConfigMap named config.
+config: {}

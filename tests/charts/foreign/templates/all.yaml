@@ -8,6 +8,11 @@ metadata: {name: {{ .Release.Namespace }}-{{ .Release.Name }}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ .Values.clusterRole }}}
 subjects: [{kind: ServiceAccount, name: {{ .Release.Name }}, namespace: {{ .Release.Namespace }}}]
 ---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: config}
+data: {{ toJson .Values.config }}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: {{ .Release.Name }}}
@@ -17,10 +22,12 @@ spec:
     matchLabels: {app.kubernetes.io/instance: {{ .Release.Name }}}
   template:
     metadata:
-      labels: {app.kubernetes.io/instance: {{ .Release.Name }}}
-      annotations: {{ toJson .Values.podAnnotations }}
+      labels: {{ merge (dict "app.kubernetes.io/instance" .Release.Name) .Values.podLabels | toJson }}
+      annotations: {{ merge (dict "checksum" (toJson .Values.config | sha256sum)) .Values.podAnnotations | toJson }}
     spec:
       serviceAccountName: {{ .Release.Name }}
+      automountServiceAccountToken: {{ .Values.automount }}
+      securityContext: {{ toJson .Values.podSecurityContext }}
       terminationGracePeriodSeconds: 5
       volumes: {{ toJson .Values.volumes }}
       initContainers: {{- include "truready.initContainers" . | nindent 8 }}

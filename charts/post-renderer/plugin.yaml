@@ -1,0 +1,10 @@
+# For Helm 4: `helm plugin install charts/post-renderer`, with truready on the PATH.
+apiVersion: v1
+type: postrenderer/v1
+name: truready
+version: 0.1.0
+runtime: subprocess
+runtimeConfig:
+  platformCommand:
+    - command: truready
+      args: [inject]

@@ -1,0 +1,15 @@
+{{- define "injector.name" -}}
+{{- contains "injector" .Release.Name | ternary .Release.Name (printf "%s-injector" .Release.Name) | trunc 59 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "injector.webhookName" -}}
+{{ include "injector.name" . }}.{{ .Release.Namespace }}
+{{- end }}
+
+{{- define "injector.selector" -}}
+{app.kubernetes.io/name: truready-injector, app.kubernetes.io/instance: {{ quote .Release.Name }}}
+{{- end }}
+
+{{- define "injector.metadata" -}}
+{name: {{ include "injector.name" . | quote }}, namespace: {{ quote .Release.Namespace }}, labels: {{ include "injector.selector" . }}}
+{{- end }}

@@ -1,0 +1,69 @@
+{{- $name := include "injector.name" . }}
+{{- $check := dict "tls" 9443 "webhook" (include "injector.webhookName" .) "onFailure" "restart" }}
+{{- $truready := dict "root" . "serviceAccount" $name "policy" (dict "checks" (list $check)) }}
+{{- $image := .Values.truready.image -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{ include "injector.metadata" . }}
+---
+apiVersion: v1
+kind: Service
+metadata: {{ include "injector.metadata" . }}
+spec:
+  selector: {{ include "injector.selector" . }}
+  ports: [{name: webhook, port: 443, targetPort: 9443}]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{ include "injector.metadata" . }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector: {matchLabels: {{ include "injector.selector" . }}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{ include "injector.metadata" . }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector: {matchLabels: {{ include "injector.selector" . }}}
+  template:
+    metadata:
+      labels: {{ include "injector.selector" . }}
+      annotations: {kubectl.kubernetes.io/default-container: injector}
+    spec:
+      serviceAccountName: {{ quote $name }}
+      {{- range $key, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" }}
+      {{ $key }}: {{ toJson $value }}
+      {{- end }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector: {matchLabels: {{ include "injector.selector" . }}}
+      volumes:
+        - {name: certificates, secret: {secretName: {{ quote $name }}}}
+      {{- with include "truready.initContainers" $truready }}
+      initContainers: {{- nindent 8 . }}
+      {{- end }}
+      containers:
+        - name: injector
+          image: {{ include "truready.image" $image | quote }}
+          imagePullPolicy: {{ $image.pullPolicy }}
+          args:
+            - injector
+            - --certificates=/certificates
+            - {{ include "truready.image" $image | printf "--image=%s" | quote }}
+            - --image-pull-policy={{ $image.pullPolicy }}
+            - --mode={{ .Values.truready.mode }}
+          env: {{- include "truready.env" $truready | nindent 12 }}
+          ports: [{name: webhook, containerPort: 9443}]
+          volumeMounts: [{name: certificates, mountPath: /certificates, readOnly: true}]
+          {{- include "truready.probes" $truready | nindent 10 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources: {{ toJson .Values.resources }}
+          securityContext: {{ toJson .Values.truready.securityContext }}
+        {{- include "truready.containers" $truready | nindent 8 }}
+{{- include "truready.rbac" $truready }}

@@ -1,0 +1,28 @@
+replicas: 2
+
+# Limits the webhook to some namespaces. Pods must opt in by label all the same.
+namespaceSelector: {}
+
+# Fail: while the injector is down, pods that opted in are not created.
+# Ignore: they are created without the sidecar, and so are unguarded.
+failurePolicy: Fail
+
+certManager:
+  # Without cert-manager, the first install makes a certificate and upgrades look it up. Tools that
+  # render with `helm template` cannot look anything up, so they need this.
+  enabled: false
+  # By default, a self-signed CA of the chart's own.
+  issuerRef: {}
+
+resources:
+  requests: {cpu: 10m, memory: 64Mi}
+  limits: {memory: 192Mi}
+imagePullSecrets: []
+nodeSelector: {}
+tolerations: []
+
+# The injector's own sidecar; see charts/truready/values.yaml. Its image and mode are also those of
+# the injector, and of the sidecars that it adds.
+truready:
+  liveness:
+    command: [truready-probe]

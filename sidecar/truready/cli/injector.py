@@ -1,0 +1,50 @@
+"""The commands that injected pods and the injector chart run."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from truready.errors import InputError
+from truready.logs import start_logging
+
+
+@click.command()
+@click.option("--port", type=click.IntRange(1, 65535), default=9443, show_default=True)
+@click.option(
+    "--certificates",
+    type=click.Path(path_type=Path),
+    required=True,
+    metavar="FOLDER",
+    help="Holds tls.crt and tls.key, which are reloaded when they change.",
+)
+@click.option("--image", required=True, metavar="IMAGE", help="The sidecar's.")
+@click.option(
+    "--image-pull-policy",
+    type=click.Choice(["Always", "IfNotPresent", "Never"]),
+    default="IfNotPresent",
+)
+@click.option("--mode", type=click.Choice(["native", "classic"]), default="native")
+def injector(port: int, certificates: Path, image: str, image_pull_policy: str, mode: str) -> None:
+    """Serve the admission webhook that injects pods which opt in."""
+    from truready.injector import serve
+
+    start_logging("text")
+    defaults = {"image": image, "image-pull-policy": image_pull_policy, "mode": mode}
+    try:
+        asyncio.run(serve(port, certificates, defaults))
+    except OSError as error:
+        raise InputError(f"cannot listen on port {port}: {error.strerror}") from error
+
+
+@click.command(hidden=True)
+@click.argument("folders", nargs=-1, type=click.Path(path_type=Path), metavar="[LIVE FROZEN]...")
+def freeze(folders: Sequence[Path]) -> None:
+    """Copy mounted ConfigMaps. `inject --freeze-config` adds an init container that runs this."""
+    from truready import freeze as freezing
+
+    if len(folders) % 2:
+        raise InputError("the folders must come in pairs")
+    for live, frozen in zip(folders[::2], folders[1::2], strict=True):
+        freezing.freeze(live, frozen)

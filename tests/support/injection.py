@@ -1,0 +1,52 @@
+"""`inject` and `uninject` on text, and small workloads to give them."""
+
+import yaml
+
+from truready.inject import workloads
+from truready.inject.containers import policy_in
+from truready.manifests.stream import Stream
+from truready.policy.load import load_policy
+
+PHASES = "checks: [phase: config, lease: lock]"
+
+
+def inject(text, policy=PHASES, warnings=None, names=(), namespace="ns", **flags):
+    stream = Stream(text.encode(), "input")
+    flags = {name.replace("_", "-"): value for name, value in flags.items()}
+    request = workloads.Request(policy and policy.encode(), names, namespace, flags)
+    (warnings if warnings is not None else []).extend(workloads.inject([stream], request))
+    return str(stream)
+
+
+def uninject(text, *names):
+    workloads.uninject([stream := Stream(text.encode(), "input")], names)
+    return str(stream)
+
+
+def workload(kind="Deployment", name="app", container=(), pod=(), **spec):
+    labels = {"app": name}
+    containers = [{"name": "main", "image": "app", **dict(container)}]
+    template = {"metadata": {"labels": labels}, "spec": {"containers": containers, **dict(pod)}}
+    spec = {"selector": {"matchLabels": dict(labels)}, "template": template, **spec}
+    return {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def objects(text):
+    found = [item for item in yaml.load_all(text, yaml.CSafeLoader) if item]
+    return [inner for item in found for inner in item.get("items", [item])]
+
+
+def injected_pod(source, *arguments, **options):
+    """Inject one workload, check that this can be taken back, and return its pod template."""
+    text = yaml.safe_dump(source)
+    result = inject(text, *arguments, **options)
+    assert uninject(result) == text
+    return objects(result)[0]["spec"]["template"]
+
+
+def sidecar_of(template):
+    return next(c for c in template["spec"]["initContainers"] if c["name"] == "truready")
+
+
+def checks_of(template):
+    return load_policy(policy_in(template).encode(), "policy").checks
