@@ -188,6 +188,14 @@ def test_a_first_install_needs_no_probation(holder):
     assert (bench.ready, bench.standing) == (True, None)
 
 
+def test_a_renewal_that_came_during_an_outage_shows_a_rival():
+    bench = HandoverBench()
+    bench.hold(OLD, 1)
+    bench.outage(3)
+    bench.hold(OLD, 1)
+    assert not bench.ready
+
+
 def test_a_sidecar_that_restarts_in_mid_trial_does_not_take_it_for_a_first_install():
     bench = HandoverBench(annotations=HandoverBench().win().annotations)
     bench.find("phase/workers", "PASS")

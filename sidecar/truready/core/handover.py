@@ -63,7 +63,7 @@ class Handover:
         self._uid = lease.meta.uid
         if self._steering.is_rival(lease.holder):
             self._rival_known = True
-            self._rival_seen |= lease.written_at == now
+            self._rival_seen |= lease.renewing or lease.written_at == now
         self._steering.observe(now)
         if self._steering.reserved_for_another(now):
             lease.excuse_vacancy()

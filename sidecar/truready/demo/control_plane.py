@@ -15,7 +15,7 @@ from truready.demo.processes import Child, free_port, wait_for
 def fetch_json(request: urllib.request.Request, tls: ssl.SSLContext | None = None) -> Any:
     """Raises OSError, an HTTPError included. Proxy variables do not apply."""
     handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls)
-    with urllib.request.build_opener(*handlers).open(request, timeout=10) as response:
+    with urllib.request.build_opener(*handlers).open(request, timeout=30) as response:
         return json.load(response)
 
 
