@@ -40,6 +40,14 @@ liveness:
   # that a sidecar in restart backoff cannot get the controller killed.
   command: []
 
+# Objects of the Prometheus Operator, in a chart that includes truready.monitoring.
+monitoring:
+  podMonitor: false
+  # They select by a label that the PodMonitor adds.
+  alerts: false
+  # By which Prometheus finds the two.
+  labels: {}
+
 resources:
   requests: {cpu: 10m, memory: 96Mi}
   limits: {memory: 192Mi}

@@ -8,6 +8,8 @@ import contextlib
 import json
 import os
 import random
+import time
+from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from datetime import datetime
 from email.utils import parsedate_to_datetime
@@ -29,28 +31,37 @@ Query = Mapping[str, str]
 
 TIMEOUT = 5.0
 _PAGE = 250
+#: The most of a Retry-After that is honoured.
+_LONGEST_QUIET = 30
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
 class Api:
     """Use `async with await Api.connect(...)`. Requests raise `Unanswered` or `Refused`."""
 
-    def __init__(self, client: ApiClient, kubeconfig: str | None, namespace: str) -> None:
+    def __init__(
+        self, client: ApiClient, kubeconfig: str | None, context: str | None, namespace: str
+    ) -> None:
         self._client = client
-        self._kubeconfig = kubeconfig
+        self._source = kubeconfig, context
+        #: How many requests got each status, or "none".
+        self.answers: Counter[str] = Counter()
+        self._quiet_until = 0.0
         self.namespace = namespace
 
     @classmethod
-    async def connect(cls, agent: str, kubeconfig: str | None = None) -> Self:
+    async def connect(
+        cls, agent: str, kubeconfig: str | None = None, context: str | None = None
+    ) -> Self:
         """Use `kubeconfig`, else $KUBECONFIG, else the pod's account, else ~/.kube/config."""
         kubeconfig = kubeconfig or os.environ.get("KUBECONFIG")
-        if not kubeconfig and "KUBERNETES_SERVICE_HOST" not in os.environ:
+        if not kubeconfig and (context or "KUBERNETES_SERVICE_HOST" not in os.environ):
             kubeconfig = str(Path("~/.kube/config").expanduser())
         if kubeconfig and not any(Path(part).is_file() for part in kubeconfig.split(os.pathsep)):
             raise CredentialsError(f"the kubeconfig {kubeconfig} does not exist")
         settings = Configuration(client_session_kwargs={"trust_env": False})
         try:
-            namespace = await _load(settings, kubeconfig)
+            namespace = await _load(settings, kubeconfig, context)
             client = ApiClient(settings)
         except Exception as error:  # the loader lets through whatever a damaged file causes
             source = f"kubeconfig {kubeconfig}" if kubeconfig else "pod's service account"
@@ -58,7 +69,7 @@ class Api:
             cause = str(error).partition("\n")[0]
             raise CredentialsError(f"cannot use the {source}: {cause}") from error
         client.user_agent = agent
-        return cls(client, kubeconfig, namespace)
+        return cls(client, kubeconfig, context, namespace)
 
     async def __aenter__(self) -> Self:
         return self
@@ -128,6 +139,9 @@ class Api:
         accept: str = "application/json",
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         patch = {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {}
+        if time.monotonic() < self._quiet_until:
+            raise Unanswered("the API server answered 429", HTTPStatus.TOO_MANY_REQUESTS)
+        status = "none"
         try:
             _, url, headers, _, _ = await self._client.param_serialize(
                 method,
@@ -138,8 +152,12 @@ class Api:
             )
             reply = await self._client.call_api(method, url, headers, body, _request_timeout=limit)
             async with reply.response as response:
+                self.answers[status := str(response.status)] += 1
+                pause = response.headers.get("Retry-After", "")
+                if response.status == HTTPStatus.TOO_MANY_REQUESTS and pause.isdecimal():
+                    self._quiet_until = time.monotonic() + min(int(pause), _LONGEST_QUIET)
                 if response.status == HTTPStatus.UNAUTHORIZED:
-                    await _load(self._client.configuration, self._kubeconfig)  # a rotated token
+                    await _load(self._client.configuration, *self._source)  # a rotated token
                 if not response.ok:
                     is_status = response.content_type == "application/json"
                     raise _failure(response.status, await response.json() if is_status else {})
@@ -152,6 +170,9 @@ class Api:
             raise Unanswered("the API server cannot be reached") from error
         except (ValueError, config.ConfigException) as error:
             raise Unanswered(f"no usable answer from the API server: {describe(error)}") from error
+        finally:
+            if status == "none":
+                self.answers[status] += 1
 
 
 def _failure(status: int, answer: Json) -> ApiError:
@@ -160,12 +181,12 @@ def _failure(status: int, answer: Json) -> ApiError:
     return Refused(answer.get("message") or f"the API server answered {status}", status)
 
 
-async def _load(settings: Configuration, kubeconfig: str | None) -> str:
+async def _load(settings: Configuration, kubeconfig: str | None, context: str | None) -> str:
     """Put credentials into `settings`, and return the namespace that they belong to."""
     if not kubeconfig:
         config.load_incluster_config(settings)
         return (ACCOUNT_FOLDER / "namespace").read_text().strip()
     loader = await config.load_kube_config(
-        kubeconfig, client_configuration=settings, persist_config=False
+        kubeconfig, context, client_configuration=settings, persist_config=False
     )
     return str(loader.current_context["context"].get("namespace") or "default")

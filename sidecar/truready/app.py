@@ -5,6 +5,7 @@ import contextlib
 import logging
 import signal
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from truready.board import Board
 from truready.checks import jobs_for
@@ -13,9 +14,12 @@ from truready.core.judge import Judge
 from truready.errors import InputError
 from truready.policy.model import Policy
 from truready.serve.grpc_health import serve_grpc
-from truready.serve.http import serve_http
+from truready.serve.http import application, serve_http
 from truready.settings import Settings
 from truready_controller._api_errors import CredentialsError
+
+if TYPE_CHECKING:
+    from truready_controller._api import Api
 
 log = logging.getLogger("truready")
 
@@ -26,22 +30,13 @@ async def run(policy: Policy, settings: Settings) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with contextlib.AsyncExitStack() as stack:
-        api = None
-        if policy.needs_api:
-            from truready_controller._api import Api  # 20 MiB, so only when it is needed
-
-            try:
-                api = await Api.connect("truready", settings.kubeconfig)
-            except CredentialsError as error:
-                raise InputError(
-                    f"the policy needs a cluster, but {error}; in a pod, mount the service "
-                    "account's token, and elsewhere pass --kubeconfig"
-                ) from error
+        if api := await _connect(policy, settings):
             await stack.enter_async_context(api)
             namespace = settings.pod.namespace or api.namespace
             settings = replace(settings, pod=replace(settings.pod, namespace=namespace))
         board = Board(Judge(policy, settings.pod, observe=settings.observe))
-        await stack.enter_async_context(serve_http(board, policy, settings))
+        app = application(board, policy, settings, api.answers if api else {})
+        await stack.enter_async_context(serve_http(app, settings.http))
         await stack.enter_async_context(serve_grpc(board, settings.grpc))
         stack.callback(board.close)
         log.info(
@@ -53,7 +48,29 @@ async def run(policy: Policy, settings: Settings) -> None:
         context = Context(board, settings.pod, settings.controller, api)
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(j.keep_running(board)) for j in jobs_for(policy, context)]
+            if api and settings.pod.uid:
+                from truready.serve.events import Recorder
+
+                tasks.append(group.create_task(Recorder(api, board, settings.pod).run()))
             await stop.wait()
             log.info("stopping")
             for task in tasks:
                 task.cancel()
+
+
+async def _connect(policy: Policy, settings: Settings) -> "Api | None":
+    """The checks may need the API. Events, which a pod's UID asks for, can do without."""
+    if not (policy.needs_api or settings.pod.uid):
+        return None
+    from truready_controller._api import Api  # 20 MiB, so only when it is needed
+
+    try:
+        return await Api.connect("truready", settings.kubeconfig)
+    except CredentialsError as error:
+        if policy.needs_api:
+            raise InputError(
+                f"the policy needs a cluster, but {error}; in a pod, mount the service "
+                "account's token, and elsewhere pass --kubeconfig"
+            ) from error
+        log.warning("carrying on without Events: %s", error)
+        return None

@@ -29,6 +29,8 @@ class Board:
         self.judge = judge
         self.verdict = judge.verdict
         self.closed = False
+        #: Each is given the old verdict and the new one.
+        self.listeners: list[Callable[[Verdict, Verdict], None]] = [self._record]
         self.history = {
             result.name: deque([Change(time.time(), result)], maxlen=_HISTORY)
             for result in self.verdict.checks.results
@@ -47,7 +49,8 @@ class Board:
             self._posted = asyncio.Event()
         if self.verdict is not old and self.verdict != old:
             self._wake()
-            self._record(old, self.verdict)
+            for listener in self.listeners:
+                listener(old, self.verdict)
 
     async def until(self, reached: Callable[[], bool]) -> None:
         """Return once `reached()` is true of the verdict, or the sidecar is stopping."""

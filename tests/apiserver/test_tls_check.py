@@ -32,11 +32,14 @@ def test_each_fault_has_its_own_reason(space, granted_sidecar, serve):
     # A rotated CA keeps its name.
     old, new, host = Certificate("ca"), Certificate("ca"), f"hook.{space.name}.svc"
     lapsed = Certificate("lapsed", days=(-9, -1))
+    namesake = Certificate(host)
     good = Certificate(host, new)
     cases = {
         "good": (good, bundle(new), None),
         "both": (good, bundle(old, new), None),
         "mutating": (good, bundle(new), None),
+        "namesake": (Certificate(host, namesake), bundle(namesake), None),
+        "impostor": (Certificate(host), bundle(namesake), "that is not in the caBundle"),
         "empty": (good, "", "is empty"),
         "placeholder": (good, "Cg==", "is empty"),
         "wrong-ca": (good, bundle(old), "is from a CA (CN=ca) that is not in the caBundle"),

@@ -128,7 +128,7 @@ def test_workloads_that_share_an_account_share_a_role():
 
     def leases(text):
         (role,) = (item for item in objects(text) if item["kind"] == "Role")
-        return [rule["resourceNames"] for rule in role["rules"]]
+        return [rule["resourceNames"] for rule in role["rules"][1:]]
 
     assert leases(both) == [["a"], ["b"]]
     assert leases(uninject(both, "a")) == [["b"]]

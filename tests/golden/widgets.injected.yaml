@@ -226,6 +226,13 @@ metadata:
     truready.dev/injected: "true"
 rules:
 - apiGroups:
+  - ""
+  resources:
+  - "events"
+  verbs:
+  - "create"
+  - "patch"
+- apiGroups:
   - "coordination.k8s.io"
   resources:
   - "leases"

@@ -30,7 +30,7 @@ def post_render(go, major, tmp_path, charts, *flags):
     flags += (f"--policy={tmp_path}/policy.json", f"--image={images.SIDECAR}")
     go.major = major
     go.env = {
-        "HELM_PLUGINS": str(tmp_path / "plugins"),
+        "HELM_DATA_HOME": str(tmp_path),
         "PATH": f"{TRUREADY.parent}:{os.environ['PATH']}",
     }
     if major == 3:

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from tests.support.operating import assert_explained, truready
 from tests.support.space import Space
 from tests.support.task_controller import BAD_PLUGIN, GRPC_TASK, POD_TASK
 from tests.support.waiting import eventually
@@ -24,6 +25,8 @@ def test_a_good_release_rolls_out(controller, space, replicas, helm):
     controller.assert_working(new)
     controller.work(POD_TASK)
     assert not [pod for pod in controller.history.sights if pod.restarts]
+    verified = truready(controller, "verify", "--settle=2s")
+    assert (verified.returncode, verified.stdout[-11:]) == (0, "and works.\n")
     assert "readyz check passed" in controller.helm("test", controller.name, "--logs").stdout
 
 
@@ -36,6 +39,7 @@ def test_a_bad_plugin_stalls(controller):
     controller.wait_for_stall()
     eventually(lambda: controller.pod(new).restarts)
     controller.wait_for_reason(new, "plugin grpc: target: must not be empty")
+    assert_explained(controller, new, "plugin grpc: target: must not be empty")
     controller.assert_working(old)
     controller.assert_held_back(new, old)
 
@@ -59,6 +63,7 @@ def test_a_stranded_crd_stalls_until_it_is_applied(without_crd, space, lacking):
     new = controller.release(progressDeadlineSeconds=20)
 
     controller.wait_for_reason(new, reason, "apply the CRD")
+    assert_explained(controller, new, reason)
     controller.wait_for_stall()
     assert controller.work(POD_TASK) == controller.pod(old).name
     controller.assert_held_back(new, old)
@@ -93,6 +98,7 @@ def test_a_list_of_namespaces(controller, space, cluster):
     )
 
     controller.wait_for_reason(new, f"tasks in namespace {third.name} (Forbidden")
+    assert_explained(controller, new, f"tasks in namespace {third.name} (Forbidden")
     controller.wait_for_stall()
     assert controller.work(space=second) == controller.pod(old).name
     controller.assert_held_back(new, old)

@@ -10,6 +10,7 @@ import pytest
 from tests.support import trials
 from tests.support.certificates import Certificate, bundle
 from tests.support.foreign import Foreign, python
+from tests.support.operating import assert_explained
 from tests.support.task_controller import GRPC_TASK, POD_TASK, canary
 from tests.support.waiting import eventually, throughout
 
@@ -47,7 +48,9 @@ def test_an_early_webhook(controller, space, cluster):
     controller.keep(webhook={"enabled": True, "secretName": "tls", "caBundle": authority.pem})
     first = controller.release()
     controller.wait_for_reason(first, "[-]tls/9443 failed: port 9443 is closed", "[+]phase/workers")
-    throughout(30, lambda: not controller.pod().ready, every=0.5)
+    waited = cluster.inside(throughout, 30, lambda: not controller.pod().ready, every=0.5)
+    assert_explained(controller, first, "port 9443 is closed")
+    waited.result()
     issue(space, authority, "tls")
     eventually(lambda: nudge(controller) and controller.pod().ready, every=2)
     eventually(lambda: admits(space), every=0.5)  # the Service learns of the pod a moment later

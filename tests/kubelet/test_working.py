@@ -2,6 +2,7 @@
 
 from tests.support import trials
 from tests.support.foreign import GoController, policy
+from tests.support.operating import assert_explained
 from tests.support.task_controller import POD_TASK, canary
 from tests.support.waiting import eventually
 
@@ -21,6 +22,7 @@ def test_a_silent_stall_fails_its_canary(controller, space):
     controller.wait_for_reason(
         new, "its canary failed", 'status.phase is "Running", not "Succeeded"'
     )
+    assert "its canary failed" in assert_explained(controller, new, 'status.phase is "Running"')
     eventually(lambda: space.list("Task") == [], every=0.5)
     controller.assert_working(old)
     trials.wait_until_available(controller, old)

@@ -155,7 +155,7 @@ def test_the_chart_grants_what_the_rbac_command_prints(render, checks):
 def test_the_fence_can_be_left_out(render, values, writes):
     found = granted(render(leaseCheck={"handover": "forced"}, truready=values))
     assert [item["kind"] for item in found] == ["Role", "RoleBinding"]
-    assert ("patch" in found[0]["rules"][0]["verbs"]) == writes
+    assert ("patch" in found[0]["rules"][1]["verbs"]) == writes
 
 
 @pytest.mark.parametrize("mode", ["native", "classic"])

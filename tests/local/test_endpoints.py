@@ -97,6 +97,7 @@ def test_status_and_metrics(half_ready):
 def test_observe_reports_but_fails_nothing(half_ready):
     car, _ = half_ready("--observe")
     assert car.get("/readyz").passes()
+    assert 'truready_probe_would_fail{probe="readiness"} 1.0' in car.get("/metrics").text
     assert f"[+]phase/b warning: {NOT_SERVING('b')}" in car.get("/readyz?verbose").text
 
 

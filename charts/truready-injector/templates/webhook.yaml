@@ -4,7 +4,7 @@
 {{- if not .Values.certManager.enabled }}
 {{- $data = (lookup "v1" "Secret" .Release.Namespace $name).data }}
 {{- if not $data }}
-{{- $ca := genCA "truready-injector" 3650 }}
+{{- $ca := genCA "truready-injector-ca" 3650 }}
 {{- $own := genSignedCert "truready-injector" nil (list $host) 3650 $ca }}
 {{- $data = dict "ca.crt" (b64enc $ca.Cert) "tls.crt" (b64enc $own.Cert) "tls.key" (b64enc $own.Key) }}
 {{- end }}

@@ -6,7 +6,8 @@ serviceAccount and, optionally, policy.
 {{- $values := .root.Values.truready }}
 {{- if $values.enabled }}
 {{- $home := .root.Release.Namespace }}
-{{- $rules := dict }}
+{{- $events := dict "apiGroups" (list "") "resources" (list "events") "verbs" (list "create" "patch") }}
+{{- $rules := dict $home (list $events) }}
 {{- $fence := "" }}
 {{- $checks := include "truready.checks" . | fromJsonArray }}
 {{- $lease := "" }}

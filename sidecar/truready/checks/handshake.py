@@ -1,6 +1,7 @@
 """A TLS handshake with a port of this pod, judged as the API server would judge it."""
 
 import asyncio
+import contextlib
 import re
 import ssl
 import time
@@ -8,6 +9,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.serialization import Encoding
 
 from truready.checks.base import DEADLINE
 from truready.core.events import Finding, Outcome, Restart
@@ -81,7 +84,7 @@ def _dates(leaf: x509.Certificate, subject: str) -> Finding | None:
 async def _verify(port: int, trust: Trust, leaf: x509.Certificate) -> Finding | None:
     codes = set()
     # One at a time: of two authorities with one name OpenSSL tries only the first, and Go both.
-    for context in filter(None, map(_context, trust.authorities)):
+    for context in filter(None, (_context(_anchor(pem, leaf)) for pem in trust.authorities)):
         try:
             await _shake(port, context, trust.host)
         except ssl.SSLCertVerificationError as error:
@@ -101,6 +104,17 @@ async def _verify(port: int, trust: Trust, leaf: x509.Certificate) -> Finding | 
             f"caBundle of {trust.source}; fix the bundle, or have the server reload"
         )
     return Finding(Outcome.FAIL, reason, Restart.NO)
+
+
+def _anchor(authority: str, leaf: x509.Certificate) -> str:
+    """OpenSSL takes a certificate that has its CA's name for self-signed, and Go does not."""
+    if leaf.issuer == leaf.subject:
+        with contextlib.suppress(ValueError, TypeError, InvalidSignature):
+            issuer = x509.load_pem_x509_certificate(authority.encode())
+            leaf.verify_directly_issued_by(issuer)
+            if time.time() < issuer.not_valid_after_utc.timestamp():
+                return leaf.public_bytes(Encoding.PEM).decode()
+    return authority
 
 
 @lru_cache(maxsize=32)

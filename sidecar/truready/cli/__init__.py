@@ -5,10 +5,12 @@ import sys
 import click
 
 from truready.cli.demo import demo
+from truready.cli.editors import completion, schema
+from truready.cli.examples import examples
 from truready.cli.inject import draft, inject, uninject
 from truready.cli.injector import freeze, injector
+from truready.cli.operate import explain, retry, verify
 from truready.cli.rbac import rbac
-from truready.cli.retry import retry
 from truready.cli.run import run
 from truready.cli.validate import validate
 from truready.errors import InputError
@@ -16,7 +18,11 @@ from truready_controller._text import one_line
 
 
 @click.group(
-    commands=[run, validate, rbac, inject, uninject, draft, injector, freeze, retry, demo],
+    commands=[
+        *(run, validate, schema, rbac, draft, inject, uninject, injector, freeze),
+        *(explain, verify, retry, demo, completion),
+    ],
+    epilog=examples("explain deploy/op -n ops", "inject --help"),
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="truready", prog_name="truready")

@@ -4,10 +4,11 @@ from importlib.util import find_spec
 
 import click
 
+from truready.cli.examples import examples
 from truready.errors import InputError
 
 
-@click.command()
+@click.command(epilog=examples("demo"))
 def demo() -> None:
     """Watch the sidecar judge a controller, on a real API server on loopback."""
     if not (find_spec("rattler") and find_spec("rich")):

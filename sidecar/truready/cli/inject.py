@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from truready.cli.examples import examples
 from truready.cli.names import namespace_name
 from truready.cli.validate import read_policy_text
 from truready.errors import InputError
@@ -21,7 +22,12 @@ _workloads = click.option(
 _container = click.option("--container", metavar="NAME", help="The controller, if that is unclear.")
 
 
-@click.command()
+@click.command(
+    epilog=examples(
+        "inject --policy policy.yaml --image IMAGE -n ops operator.yaml",
+        "kubectl kustomize . | truready inject --policy policy.yaml --observe",
+    )
+)
 @_files
 @click.option("--policy", metavar="FILE", help="By default, each one's truready.dev/policy.")
 @_workloads
@@ -72,7 +78,7 @@ def inject(
     _write(streams)
 
 
-@click.command()
+@click.command(epilog=examples("uninject injected.yaml"))
 @_files
 @_workloads
 def uninject(files: Sequence[str], workloads: Sequence[str]) -> None:
@@ -83,7 +89,9 @@ def uninject(files: Sequence[str], workloads: Sequence[str]) -> None:
     _write(streams)
 
 
-@click.command()
+@click.command(
+    epilog=examples("helm template op CHART --include-crds | truready draft > policy.yaml")
+)
 @_files
 @click.option("--workload", metavar="[KIND/]NAME", help="Needed if there are several.")
 @_container

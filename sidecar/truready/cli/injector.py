@@ -6,11 +6,12 @@ from pathlib import Path
 
 import click
 
+from truready.cli.examples import examples
 from truready.errors import InputError
 from truready.logs import start_logging
 
 
-@click.command()
+@click.command(epilog=examples("injector --certificates /certificates --image IMAGE"))
 @click.option("--port", type=click.IntRange(1, 65535), default=9443, show_default=True)
 @click.option(
     "--certificates",

@@ -3,12 +3,15 @@
 import click
 import yaml
 
+from truready.cli.examples import examples
 from truready.cli.names import namespace_name, object_name
 from truready.cli.validate import read_policy
 from truready.grants.roles import manifests
 
 
-@click.command()
+@click.command(
+    epilog=examples("rbac --policy policy.yaml -n ops --service-account op | kubectl apply -f -")
+)
 @click.option(
     "--policy", required=True, metavar="FILE", help="The policy, or - for standard input."
 )
@@ -21,6 +24,4 @@ from truready.grants.roles import manifests
 def rbac(policy: str, namespace: str, service_account: str) -> None:
     """Print the least Roles that a policy needs, and the fence for a forced handover."""
     found = manifests([read_policy(policy)], namespace, service_account)
-    if not found:
-        click.echo("This policy needs nothing in the cluster.", err=True)
     click.echo(yaml.safe_dump_all(found, explicit_start=True, sort_keys=False), nl=False)

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from truready.cli.examples import examples
 from truready.cli.names import namespace_name
 from truready.cli.validate import read_policy
 from truready.errors import InputError
@@ -29,7 +30,7 @@ def _controller(text: str) -> str:
     return str(Address(address.host or "127.0.0.1", address.port))
 
 
-@click.command()
+@click.command(epilog=examples("run --policy policy.yaml --observe"))
 @_flag(
     "policy",
     f"The policy. Without this, ${POLICY_VARIABLE} holds its text.",
@@ -54,7 +55,7 @@ def _controller(text: str) -> str:
     "namespace", "The pod's; by default that of the credentials.", type=namespace_name, metavar="NS"
 )
 @_flag("pod-name", "By default the host name.", metavar="NAME")
-@_flag("pod-uid", "The pod's UID.", metavar="UID")
+@_flag("pod-uid", "The pod's. With it, changes become Events on the pod.", metavar="UID")
 @_flag("revision", "The pod's pod-template-hash label.", metavar="HASH")
 @_flag("observe", "Report failures, but fail no probe.", is_flag=True)
 @_flag(

@@ -2,6 +2,7 @@
 
 import click
 
+from truready.cli.examples import examples
 from truready.errors import InputError
 from truready.policy.document import MAX_BYTES
 from truready.policy.load import load_policy
@@ -20,7 +21,7 @@ def read_policy(path: str) -> Policy:
     return load_policy(read_policy_text(path), "standard input" if path == "-" else path)
 
 
-@click.command()
+@click.command(epilog=examples("validate policy.yaml"))
 @click.argument("file")
 def validate(file: str) -> None:
     """Check a policy (- for standard input), and list its checks."""

@@ -27,6 +27,7 @@ class Handover:
         self._lease = lease
         self._steering = Steering(check.handover, pod, lease)
         self.trial: Trial | None = None
+        self.trials = dict.fromkeys(("proven", "failed", "void"), 0)
         #: What this pod last saw in the record about its revision. Once proven, it stays so.
         self.entry: Entry | None = None
         self._unwritten: Entry | None = None
@@ -224,7 +225,7 @@ class Handover:
         trial.advance(self.health, self._facts, self._limits, now)
         if not (ending := trial.verdict(self._facts)):
             return
-        self._end_trial()
+        self._end_trial("failed" if ending.failure else "proven")
         if not ending.failure:
             self._unwritten = Entry(self._pod.revision, Standing.PROVEN)
             return
@@ -234,7 +235,8 @@ class Handover:
         if trial.opposed or self._rival_known:
             self._steering.impose_bar()
 
-    def _end_trial(self) -> None:
+    def _end_trial(self, verdict: str = "void") -> None:
         if self.trial:
+            self.trials[verdict] += 1
             self._steering.withdraw()
         self.trial = None

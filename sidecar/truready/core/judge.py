@@ -108,16 +108,20 @@ class Judge:
     def _conclude(self, now: float) -> Verdict:
         results = self._results(now)
         self._was_ready = not any(result.blocks for result in results.values())
-        probes = {
-            ProbeName.READINESS: self._probe(results.values()),
-            ProbeName.LIVENESS: self._probe(self._liveness(results)),
-            ProbeName.STARTUP: self._probe(self._startup(results)),
+        enforced = {
+            ProbeName.READINESS: Probe(tuple(results.values())),
+            ProbeName.LIVENESS: Probe(tuple(self._liveness(results))),
+            ProbeName.STARTUP: Probe(tuple(self._startup(results))),
         }
+        probes = (
+            {name: _muted(p) for name, p in enforced.items()} if self._observe_only else enforced
+        )
         self.process.passed_probes.update(name for name, probe in probes.items() if probe.ok)
         judged = {check.phase for check in self._policy.of(PhaseCheck)}
         return Verdict(
             probes,
             frozenset(self.process.passed_probes),
+            would_fail=frozenset(name for name, probe in enforced.items() if not probe.ok),
             role=self.lease.role if self.lease else None,
             holder=one_line(self.lease.holder) if self.lease else "",
             warnings=tuple(
@@ -126,9 +130,6 @@ class Judge:
                 if phase.name not in judged
             ),
         )
-
-    def _probe(self, results: Iterable[Result]) -> Probe:
-        return Probe(tuple(replace(r, warn=True) if self._observe_only else r for r in results))
 
     def _results(self, now: float) -> dict[str, Result]:
         results = {name: track.result for name, track in self._tracks.items()}
@@ -171,3 +172,7 @@ class Judge:
             return False
         late = check.leader_only and self._leadership is not None and self._leadership.out_of_time
         return late or check.name in self.process.passed_checks
+
+
+def _muted(probe: Probe) -> Probe:
+    return Probe(tuple(replace(result, warn=True) for result in probe.results))

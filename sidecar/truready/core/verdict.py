@@ -69,6 +69,8 @@ class Verdict:
     probes: Mapping[ProbeName, Probe]
     #: The probes that have passed at some time in this controller process.
     have_passed: frozenset[ProbeName]
+    #: The probes that fail, or would without --observe.
+    would_fail: frozenset[ProbeName]
     #: None if the policy has no lease check.
     role: Role | None
     holder: str

@@ -21,7 +21,7 @@ _GROUP = "rbac.authorization.k8s.io"
 
 def manifests(policies: Sequence[Policy], namespace: str, account: str) -> list[Json]:
     """Return a role and its binding for each scope that needs one, and then the fence."""
-    rules: dict[str, list[Json]] = {}
+    rules = {namespace: [_rule("events", ["create", "patch"])]}
     for policy, check in ((p, check) for p in policies for check in p.checks):
         for place, rule in _needs(check, policy, namespace):
             if rule not in rules.setdefault(place, []):

@@ -107,7 +107,7 @@ def _inject_one(
     lease, warnings = planned.policy.lease, planned.warnings
     if lease and not options.observe:
         warnings += rollout.review(manifest.kind, workload["spec"], lease)
-    if not namespace and manifests([planned.policy], "any", "any"):
+    if not namespace:
         raise ManifestError("it names no namespace, which its Role needs; pass --namespace")
     notes = {"namespace": namespace, "observe": options.observe}
     manifest.rewrite(

@@ -66,6 +66,8 @@ class Check(Section):
 
 
 class PhaseCheck(Check):
+    """A service name on the controller's gRPC health server is SERVING."""
+
     kind = "phase"
     restartable = True
 
@@ -73,6 +75,8 @@ class PhaseCheck(Check):
 
 
 class CrdCheck(Check):
+    """The API serves plural.group/version, and its schema keeps the fields."""
+
     kind = "crd"
     asks_api = True
 
@@ -92,6 +96,8 @@ class CrdCheck(Check):
 
 
 class LeaseCheck(Check):
+    """Somebody renews the controller's Lease."""
+
     kind = "lease"
     asks_api = True
 
@@ -121,6 +127,8 @@ class LeaseCheck(Check):
 
 
 class HttpCheck(Check):
+    """A URL answers as kubelet would want."""
+
     kind = "http"
     restartable = True
 
@@ -134,6 +142,8 @@ class HttpCheck(Check):
 
 
 class TlsCheck(Check):
+    """A port of this pod serves a certificate that the API server accepts."""
+
     kind = "tls"
     restartable = True
 
@@ -153,6 +163,8 @@ class TlsCheck(Check):
 
 
 class AccessCheck(Check):
+    """The pod's service account may use these verbs."""
+
     kind = "access"
     asks_api = True
 
@@ -180,6 +192,8 @@ class QueueMetrics(Section):
 
 
 class ProgressCheck(Check):
+    """The work queues on a Prometheus page are idle or moving."""
+
     kind = "progress"
     restartable = True
     for_leader = True
@@ -201,6 +215,8 @@ class ProgressCheck(Check):
 
 
 class FinalizerCheck(Check):
+    """No object stays Terminating with this finalizer."""
+
     kind = "finalizer"
     asks_api = True
     for_leader = True
@@ -213,6 +229,8 @@ class FinalizerCheck(Check):
 
 
 class CanaryCheck(Check):
+    """In a trial, the controller handles this object, and lets it be deleted."""
+
     kind = "canary"
     asks_api = True
 

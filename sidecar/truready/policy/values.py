@@ -1,12 +1,13 @@
 """The types of a policy's values."""
 
 import re
-from typing import Annotated, Literal
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, GetJsonSchemaHandler, WithJsonSchema
 
-from truready_controller._duration import parse_duration
+from truready_controller._duration import PATTERN, parse_duration
 
 OnFailure = Literal["unready", "restart", "warn"]
 
@@ -15,13 +16,21 @@ _NAME_PART = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 OBJECT_NAME = rf"{_NAME_PART}(?:\.{_NAME_PART})*"
 
 
+@dataclass(frozen=True)
+class _Pattern(AfterValidator):
+    pattern: str = ""
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> Any:
+        return handler(schema) | {"pattern": f"^(?:{self.pattern})$"}
+
+
 def like(pattern: str, what: str) -> AfterValidator:
     def check(text: str) -> str:
         if len(text) > 512 or not re.fullmatch(pattern, text):
             raise ValueError(f"must be {what}")
         return text
 
-    return AfterValidator(check)
+    return _Pattern(check, pattern)
 
 
 def _positive(seconds: float) -> float:
@@ -46,7 +55,12 @@ def printable(text: str) -> str:
     return text
 
 
-Duration = Annotated[float, BeforeValidator(parse_duration), AfterValidator(_positive)]
+Duration = Annotated[
+    float,
+    BeforeValidator(parse_duration),
+    AfterValidator(_positive),
+    WithJsonSchema({"type": "string", "pattern": PATTERN}),
+]
 Word = Annotated[str, like(r"[!-~]+", "a name of printable ASCII with no spaces")]
 Namespace = Annotated[str, like(LABEL, "a namespace's name")]
 ObjectName = Annotated[str, like(OBJECT_NAME, "an object's name")]

@@ -1,7 +1,7 @@
 """The HTTP server."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 
 from aiohttp import web
 from prometheus_client import generate_latest
@@ -12,10 +12,12 @@ from truready.serve.metrics import BoardCollector
 from truready.serve.ports import port_errors
 from truready.serve.probes import PATHS, ProbeHandler
 from truready.serve.status import status
-from truready.settings import Settings
+from truready.settings import Address, Settings
 
 
-def application(board: Board, policy: Policy, settings: Settings) -> web.Application:
+def application(
+    board: Board, policy: Policy, settings: Settings, api_answers: Mapping[str, int]
+) -> web.Application:
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok")
 
@@ -24,7 +26,9 @@ def application(board: Board, policy: Policy, settings: Settings) -> web.Applica
 
     async def metrics(_: web.Request) -> web.Response:
         headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
-        return web.Response(body=generate_latest(BoardCollector(board)), headers=headers)
+        return web.Response(
+            body=generate_latest(BoardCollector(board, api_answers)), headers=headers
+        )
 
     app = web.Application()
     for name, path in PATHS.items():
@@ -38,17 +42,17 @@ def application(board: Board, policy: Policy, settings: Settings) -> web.Applica
 
 
 @contextlib.asynccontextmanager
-async def serve_http(board: Board, policy: Policy, settings: Settings) -> AsyncIterator[None]:
+async def serve_http(app: web.Application, address: Address) -> AsyncIterator[None]:
     runner = web.AppRunner(
-        application(board, policy, settings),
+        app,
         access_log=None,
         shutdown_timeout=1,
         handler_cancellation=True,
     )
     await runner.setup()
     try:
-        with port_errors("--http", settings.http):
-            await web.TCPSite(runner, settings.http.host or None, settings.http.port).start()
+        with port_errors("--http", address):
+            await web.TCPSite(runner, address.host or None, address.port).start()
         yield
     finally:
         await runner.cleanup()

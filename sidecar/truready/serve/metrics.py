@@ -1,45 +1,93 @@
-"""/metrics: the verdict, for Prometheus."""
+"""/metrics: the verdict, for Prometheus. No label holds a reason."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from truready.board import Board
+from truready.core.record import Standing
 from truready.core.verdict import Role, State
+
+#: Each series' label values, and then its value.
+Rows = Iterable[tuple[str | float, ...]]
 
 
 class BoardCollector(Collector):
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Board, api_answers: Mapping[str, int]) -> None:
         self._board = board
+        self._api_answers = api_answers
 
     def collect(self) -> Iterator[Metric]:
-        verdict = self._board.verdict
-        probes = GaugeMetricFamily("truready_probe_ok", "1 if the probe passes.", labels=["probe"])
-        for name, probe in verdict.probes.items():
-            probes.add_metric([name], probe.ok)
-        states = GaugeMetricFamily(
-            "truready_check_state", "1 for the check's present state.", labels=["check", "state"]
+        board, verdict = self._board, self._board.verdict
+        checks = verdict.checks.results
+        yield _family(
+            "probe_ok{probe}",
+            "1 if the probe passes.",
+            ((n, p.ok) for n, p in verdict.probes.items()),
         )
-        stale = GaugeMetricFamily(
-            "truready_check_stale", "1 if the API has not confirmed the state.", labels=["check"]
+        yield _family(
+            "probe_would_fail{probe}",
+            "1 if the probe fails, or would without --observe.",
+            ((name, name in verdict.would_fail) for name in verdict.probes),
         )
-        changes = CounterMetricFamily(
-            "truready_check_changes", "How often the check has changed state.", labels=["check"]
+        yield _family(
+            "check_state{check,state}",
+            "1 for the check's present state.",
+            ((result.name, state, result.state is state) for result in checks for state in State),
         )
-        for result in verdict.checks.results:
-            for state in State:
-                states.add_metric([result.name, state], result.state is state)
-            stale.add_metric([result.name], result.stale)
-            changes.add_metric([result.name], self._board.state_changes[result.name])
-        days = GaugeMetricFamily(
-            "truready_tls_days_left", "Days until the served certificate expires.", labels=["check"]
+        yield _family(
+            "check_stale{check}",
+            "1 if the API has not confirmed the state.",
+            ((r.name, r.stale) for r in checks),
         )
-        for check, expiry in self._board.expiries.items():
-            days.add_metric([check], (expiry - time.time()) / 86400)
-        yield from (probes, states, stale, changes, days)
+        yield _family(
+            "check_changes_total{check}",
+            "How often the check has changed state.",
+            ((result.name, board.state_changes[result.name]) for result in checks),
+        )
+        durations = {
+            phase.name: max((phase.finished or time.time()) - phase.started, 0)
+            for phase in board.judge.process.phases
+            if phase.started
+        }
+        yield _family(
+            "phase_duration_seconds{phase}",
+            "How long the phase took, or has so far.",
+            durations.items(),
+        )
+        yield _family(
+            "tls_days_left{check}",
+            "Days until the served certificate expires.",
+            ((name, (expiry - time.time()) / 86400) for name, expiry in board.expiries.items()),
+        )
+        yield _family(
+            "api_requests_total{code}",
+            'By status; "none" got no answer.',
+            self._api_answers.items(),
+        )
         if verdict.role:
-            leads = verdict.role is Role.LEADER
-            yield GaugeMetricFamily("truready_leader", "1 if this pod holds the Lease.", leads)
+            yield _family(
+                "leader{}", "1 if this pod holds the Lease.", [(verdict.role is Role.LEADER,)]
+            )
+        if handover := board.judge.handover:
+            standing = handover.entry.standing if handover.entry else Standing.UNPROVEN
+            yield _family(
+                "revision_standing{standing}",
+                "1 for the present standing of this pod's revision.",
+                ((each, each is standing) for each in Standing),
+            )
+            yield _family(
+                "trials_total{verdict}", "This pod's trials as leader.", handover.trials.items()
+            )
+
+
+def _family(signature: str, about: str, rows: Rows) -> Metric:
+    name, _, labels = signature.removesuffix("}").partition("{")
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"truready_{name}", about, labels=labels.split(",") if labels else [])
+    for *values, number in rows:
+        family.add_metric(list(map(str, values)), float(number))
+    return family

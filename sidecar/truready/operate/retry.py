@@ -5,27 +5,23 @@ from http import HTTPStatus
 from truready.core import record
 from truready.errors import InputError
 from truready.inject.containers import policy_in
+from truready.operate.target import Access, Target
 from truready.policy.load import load_policy
 from truready_controller._api import Api
-from truready_controller._api_errors import ApiError, CredentialsError
+from truready_controller._api_errors import ApiError
 from truready_controller._lease import leases_path
 from truready_controller._text import one_line
 
 _ATTEMPTS = 10
 
 
-async def allow_retry(
-    kind: str, name: str, revision: str | None, namespace: str | None, kubeconfig: str | None
-) -> list[str]:
+async def allow_retry(access: Access, target: Target, revision: str | None) -> list[str]:
     """Return the revisions that were reset."""
-    try:
-        async with await Api.connect("truready", kubeconfig) as api:
-            namespace = namespace or api.namespace
-            if kind == "deployment":
-                namespace, name = await _lease_of(api, namespace, name)
-            return await _reset(api, namespace, name, revision)
-    except (CredentialsError, ApiError) as error:
-        raise InputError(str(error)) from error
+    async with access.connect() as api:
+        lease = api.namespace, target.name
+        if target.kind == "deployment":
+            lease = await _lease_of(api, *lease)
+        return await _reset(api, *lease, revision)
 
 
 async def _lease_of(api: Api, namespace: str, name: str) -> tuple[str, str]:

@@ -1,0 +1,1 @@
+"""The commands that people run against a cluster: `explain`, `verify` and `retry`."""

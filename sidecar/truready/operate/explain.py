@@ -1,0 +1,45 @@
+"""`truready explain`."""
+
+import asyncio
+import json
+import os
+import shutil
+import sys
+from datetime import UTC, datetime
+
+import click
+
+from truready.operate.report import gather
+from truready.operate.screen import render
+from truready.operate.target import Access, Target
+from truready_controller._api_errors import Unanswered
+
+_PERIOD = 2.0
+
+
+async def explain(access: Access, target: Target, *, as_json: bool, watch: bool) -> None:
+    """With `watch`, a terminal is redrawn, and anything else gets each report that differs."""
+    redraws = watch and not as_json and sys.stdout.isatty()
+    async with access.connect() as api:
+        last: object = None
+        while True:
+            try:
+                report = await gather(api, target)
+            except Unanswered as error:
+                if last is None:
+                    raise
+                click.echo(f"truready: {error}; trying again", err=True)
+            else:
+                if redraws:
+                    click.clear()
+                if report != last or redraws:
+                    width = min(shutil.get_terminal_size((100, 0)).columns, 120)
+                    text = json.dumps(report, indent=None if watch else 2)
+                    text = (
+                        text if as_json else render(report, datetime.now(UTC), width) + "\n" * watch
+                    )
+                    click.echo(text, color=False if os.environ.get("NO_COLOR") else None)
+                last = report
+            if not watch:
+                return
+            await asyncio.sleep(_PERIOD)

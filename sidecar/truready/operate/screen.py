@@ -1,0 +1,160 @@
+"""A report as text for people. click drops the colours unless they go to a terminal."""
+
+import textwrap
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+
+from click import style
+
+Json = dict[str, Any]
+
+_BAR = 28
+_LOGS = "kubectl -n {namespace} logs {pod}"
+_FIXES = {
+    "crd": "kubectl apply --server-side -f <this release's CRDs>",
+    "access": "add the verb to a Role of the service account {account}",
+    "tls": "check the certificate's Secret and the caBundle, then " + _LOGS,
+    "lease": "kubectl -n {namespace} describe lease, and " + _LOGS,
+    "trial": "roll back, or mend the cause and run: truready retry -n {namespace} {target}",
+}
+_COLOURS = {"done": "green", "failed": "red", "running": "yellow"}
+
+
+def render(report: Json, now: datetime, width: int) -> str:
+    lines = [style(f"{report['target']} in {report['namespace']}", bold=True), *_summary(report)]
+    order = [pod["revision"] for pod in report["pods"]]
+    by_revision = sorted(report["pods"], key=lambda pod: order.index(pod["revision"]))
+    for revision, group in groupby(by_revision, lambda pod: pod["revision"]):
+        pods = list(group)
+        lines += ["", _revision(revision, pods, report["rollout"])]
+        for pod in pods:
+            lines += _pod(pod, report, now, width)
+    return "\n".join(lines)
+
+
+def failing(pod: Json) -> list[Json]:
+    checks = pod["status"]["checks"] if pod["status"] else []
+    return [check for check in checks if check["state"] in ("failing", "pending", "excused")]
+
+
+def leads(pod: Json) -> bool:
+    return bool(pod["status"] and (pod["status"]["leadership"] or {}).get("role") == "leader")
+
+
+def handover_of(pod: Json) -> Json:
+    return (pod["status"] or {}).get("handover") or {}
+
+
+def _summary(report: Json) -> Iterator[str]:
+    if rollout := report["rollout"]:
+        colour = {"complete": "green", "stalled": "red"}.get(rollout["state"], "yellow")
+        counts = "{updated} of {wanted} updated, {available} available".format(**rollout)
+        yield f"Rollout   {style(rollout['state'], colour)}: {counts}"
+        if rollout["failure"]:
+            yield f"          {rollout['failure']}"
+    views = [
+        p["status"]["leadership"]
+        for p in report["pods"]
+        if p["status"] and p["status"]["leadership"]
+    ]
+    if views:
+        leaders = [pod["name"] for pod in report["pods"] if leads(pod)]
+        yield f"Leader    {', '.join(leaders) or views[0]['holder'] or style('nobody', 'red')}"
+    for pod in report["pods"]:
+        if stage := handover_of(pod).get("trial"):
+            doing = "leads on trial" if stage == "leading" else "has asked for the Lease"
+            yield f"Handover  {pod['name']} {doing}"
+
+
+def _revision(revision: str | None, pods: list[Json], rollout: Json | None) -> str:
+    notes = []
+    if rollout and rollout["revision"]:
+        notes.append("new" if revision == rollout["revision"] else "old")
+    standing = next(filter(None, (handover_of(pod).get("standing") for pod in pods)), None)
+    if standing:
+        notes.append("failed its trial" if standing == "failed" else standing)
+    title = f"Revision {revision}" if revision else "Pods"
+    return style(title, bold=True) + (f" ({', '.join(notes)})" if notes else "")
+
+
+def _pod(pod: Json, report: Json, now: datetime, width: int) -> Iterator[str]:
+    def wrap(text: str) -> list[str]:
+        return textwrap.wrap(
+            text, width, initial_indent=" " * 8, subsequent_indent=" " * 8, break_on_hyphens=False
+        )
+
+    state = "Terminating" if pod["leaving"] else "Ready" if pod["ready"] else "NotReady"
+    facts = [style(state, "green" if state == "Ready" else "red"), *["leader"] * leads(pod)]
+    if pod["restarts"]:
+        facts.append(f"{pod['restarts']} restart{'s' * (pod['restarts'] > 1)}")
+    if pod["status"] and pod["status"]["observe"]:
+        facts.append("only observed")
+    yield f"  {pod['name']}  {'  '.join(facts)}"
+    for trouble in filter(None, [*pod["troubles"], pod["unknown"]]):
+        yield f"    {style('!', 'yellow')} {trouble}"
+    by_reason: dict[str, list[Json]] = {}
+    for check in failing(pod):
+        by_reason.setdefault(check["reason"], []).append(check)
+    for reason, checks in by_reason.items():
+        check = checks[0]
+        is_mild = check["onFailure"] == "warn" or check["state"] == "excused"
+        mark = style("!", "yellow") if is_mild else style("x", "red")
+        age = _span((now - datetime.fromisoformat(check["since"])).total_seconds())
+        stale = ", stale" * check["stale"]
+        names = ", ".join(each["name"] for each in checks)
+        yield f"    {mark} {names} ({check['state']} for {age}{stale})"
+        yield from wrap(reason)
+        yield style(f"        fix: {_fix(check, pod, report)}", "cyan")
+    if pod["status"]:
+        yield from (f"    {style('!', 'yellow')} {text}" for text in pod["status"]["warnings"])
+        yield from _timeline(pod["status"]["phases"], now)
+
+
+def _fix(check: Json, pod: Json, report: Json) -> str:
+    kind, target = check["kind"], report["target"]
+    if kind == "lease" and handover_of(pod).get("standing") == "failed":
+        kind = "trial"
+    return _FIXES.get(kind, _LOGS + " --previous" * bool(pod["restarts"])).format(
+        namespace=report["namespace"],
+        pod=pod["name"],
+        account=pod["serviceAccount"],
+        target=target if target.startswith("deployment/") else "lease/NAME",
+    )
+
+
+def _timeline(phases: list[Json], now: datetime) -> Iterator[str]:
+    """One bar a phase. The waits between phases, as for the Lease, are left out."""
+    spans = {}
+    for phase in phases:
+        if phase["startedAt"]:
+            end = datetime.fromisoformat(phase["finishedAt"]) if phase["finishedAt"] else now
+            start = datetime.fromisoformat(phase["startedAt"]).timestamp()
+            spans[phase["name"]] = start, max(end.timestamp(), start)
+
+    def busy_until(moment: float) -> float:
+        total, covered = 0.0, 0.0
+        for start, end in sorted(spans.values()):
+            total += max(0.0, min(end, moment) - max(start, covered))
+            covered = max(covered, end)
+        return total
+
+    scale = (_BAR - 1) / (busy_until(float("inf")) or 1)
+    column = max((len(phase["name"]) for phase in phases), default=0)
+    for phase in phases:
+        bar, note = " " * _BAR, "not started"
+        if span := spans.get(phase["name"]):
+            left, right = (round(busy_until(moment) * scale) for moment in span)
+            filled = style("█" * max(right - left, 1), _COLOURS.get(phase["state"]))
+            bar = " " * left + filled + " " * (_BAR - max(right, left + 1))
+            note = _span(span[1] - span[0]) + f" {phase['state']}" * (phase["state"] != "done")
+        yield f"    {phase['name']:{column}} |{bar}| {note}"
+
+
+def _span(seconds: float) -> str:
+    if seconds < 1:
+        return f"{max(seconds, 0) * 1000:.0f}ms"
+    if seconds < 120:
+        return f"{seconds:.0f}s"
+    return f"{seconds // 60:.0f}m" if seconds < 7200 else f"{seconds // 3600:.0f}h"

@@ -1,0 +1,100 @@
+"""`truready verify`: waits until a release has shown that it works."""
+
+import asyncio
+import time
+
+import click
+
+from truready.errors import InputError
+from truready.operate.report import DENIED, NO_SIDECAR, gather
+from truready.operate.screen import Json, failing, handover_of, leads
+from truready.operate.target import Access, Target
+from truready_controller._api_errors import Unanswered
+
+_PERIOD = 1.0
+
+
+class TrialFailed(Exception):
+    pass
+
+
+class Verifier:
+    """Takes successive reports, with the time passed in."""
+
+    def __init__(self, settle: float) -> None:
+        self._settle = settle
+        self._term: object = None
+        self._since = 0.0
+
+    def obstacle(self, report: Json, now: float) -> str:
+        """Return what is still in the way, or an empty text. Raises TrialFailed and InputError."""
+        term, self._term = self._term, None
+        rollout = report["rollout"]
+        if not rollout["observed"]:
+            return "Kubernetes has not yet taken up the change"
+        pods = [
+            p
+            for p in report["pods"]
+            if rollout["revision"] in (None, p["revision"]) and not p["leaving"]
+        ]
+        for pod in pods:
+            if pod["unknown"].startswith((NO_SIDECAR, DENIED)):
+                raise InputError(f"cannot verify {pod['name']}: {pod['unknown']}")
+            if handover_of(pod).get("standing") == "failed":
+                reason = handover_of(pod)["reason"]
+                raise TrialFailed(f"revision {pod['revision']} failed its trial: {reason}")
+        if problem := next(filter(None, map(_problem, pods)), rollout["failure"]):
+            return str(problem)
+        if rollout["state"] != "complete" or not pods:
+            return "the rollout is {state}: {updated} of {wanted} updated, {available} available".format(
+                **rollout
+            )
+        if not pods[0]["status"]["leadership"]:
+            return ""
+        if not (leader := next(filter(leads, pods), None)):
+            return "no pod of the new revision leads yet"
+        if handover_of(leader).get("standing") == "proven":
+            return ""
+        # With no trial behind it, a leader must last: one that crashes can look well for a moment.
+        self._term = (leader["status"]["leadership"]["holder"], leader["restarts"])
+        if self._term != term:
+            self._since = now
+        settled = now - self._since >= self._settle
+        return (
+            "" if settled else f"{leader['name']} leads, and must stay well for {self._settle:g}s"
+        )
+
+
+def _problem(pod: Json) -> str:
+    checks = failing(pod)
+    # Of a controller that has exited, the phase that last failed says the most.
+    checks.sort(key=lambda check: (check["kind"] == "lease", -len(check["reason"])))
+    causes = [f"{check['name']}: {check['reason']}" for check in checks[:1]]
+    if pod["status"] and any(check["stale"] for check in pod["status"]["checks"]):
+        causes.append("the API has not confirmed its checks")
+    causes = [text for text in (*causes, *pod["troubles"], pod["unknown"]) if text]
+    return f"{pod['name']}: {'; '.join(causes)}" if causes else ""
+
+
+async def verify(access: Access, target: Target, timeout: float, settle: float) -> bool:
+    verifier, began, last = Verifier(settle), time.monotonic(), ""
+    async with access.connect() as api:
+        while True:
+            try:
+                obstacle = verifier.obstacle(await gather(api, target), time.monotonic())
+            except Unanswered as error:
+                obstacle = str(error)
+            except TrialFailed as error:
+                click.echo(f"{target} has failed: {error}")
+                return False
+            waited = time.monotonic() - began
+            if not obstacle:
+                click.echo(f"{target} is rolled out, and works.")
+                return True
+            if waited >= timeout:
+                click.echo(f"{target} is not verified after {timeout:g}s: {obstacle}")
+                return False
+            if obstacle != last:
+                click.echo(f"{waited:4.0f}s  {obstacle}", err=True)
+            last = obstacle
+            await asyncio.sleep(_PERIOD)

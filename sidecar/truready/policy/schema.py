@@ -1,0 +1,36 @@
+"""The policy's JSON Schema. It leaves out the rules that span checks."""
+
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+
+from truready.policy.load import MAX_CHECKS
+from truready.policy.model import KINDS
+
+
+class _Plain(GenerateJsonSchema):
+    def default_schema(self, schema: Any) -> dict[str, Any]:
+        """The model's defaults are in its own terms, such as seconds for a duration."""
+        return self.generate_inner(schema["schema"])
+
+    def nullable_schema(self, schema: Any) -> dict[str, Any]:
+        return self.generate_inner(schema["schema"])
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def json_schema() -> dict[str, Any]:
+    references, shared = models_json_schema(
+        [(model, "validation") for model in KINDS.values()], schema_generator=_Plain
+    )
+    checks = {"type": "array", "minItems": 1, "maxItems": MAX_CHECKS}
+    return {
+        "$schema": _Plain.schema_dialect,
+        "title": "truready policy",
+        "type": "object",
+        "required": ["checks"],
+        "additionalProperties": False,
+        "properties": {"checks": checks | {"items": {"oneOf": list(references.values())}}},
+        **shared,
+    }

@@ -1,0 +1,102 @@
+"""What `explain` and `verify` say when they cannot know, and the sidecar's Events."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.support.injection import inject, objects, workload
+from tests.support.programs import TRUREADY, run
+from tests.support.servers import StockHealth
+from tests.support.waiting import eventually, throughout
+from truready.demo.processes import Child
+
+POLICY = "checks: [phase: a, phase: b]"
+
+
+@pytest.fixture
+def command(space, kubeconfig):
+    return lambda *words: (
+        TRUREADY,
+        *words,
+        f"--kubeconfig={kubeconfig}",
+        "--context=local",
+        "-n",
+        space.name,
+    )
+
+
+def deploy(space, app):
+    space.apply(app)
+    space.patch("Deployment", "app/status", status={"observedGeneration": 1})
+    template = app["spec"]["template"]
+    space.create(
+        "Pod",
+        "one",
+        metadata=template["metadata"],
+        spec=template["spec"] | {"serviceAccountName": "app"},
+    )
+
+
+def may_read(space):
+    resources = ["pods", "deployments", "replicasets"]
+    space.grant(
+        "app", {"apiGroups": ["", "apps"], "resources": resources, "verbs": ["get", "list"]}
+    )
+
+
+@pytest.mark.parametrize(
+    ("has_sidecar", "message"),
+    [(False, "it has no truready sidecar"), (True, "asking its sidecar needs `get` on pods/proxy")],
+)
+def test_it_says_what_it_cannot_know(space, command, has_sidecar, message):
+    app = workload()
+    deploy(
+        space, objects(inject(yaml.safe_dump(app), namespace=space.name))[0] if has_sidecar else app
+    )
+    denied = run(*command("explain", "deploy/app"), check=False)
+    assert (denied.returncode, denied.stderr[:27]) == (2, "truready: access is denied:")
+
+    may_read(space)
+
+    eventually(lambda: message in run(*command("explain", "one"), check=False).stdout)
+    verified = run(*command("verify", "deploy/app"), check=False)
+    assert verified.returncode == 2
+    assert message in verified.stderr
+
+
+def test_watch_prints_each_change_and_outlasts_an_outage(space, command, wire, tmp_path):
+    deploy(space, workload())
+    may_read(space)
+    eventually(lambda: run(*command("explain", "one"), check=False).returncode == 0)
+    with Child(tmp_path / "log", *command("explain", "deploy/app", "--watch", "-ojson")) as watch:
+        eventually(watch.log.read_text)
+        with wire.cut():
+            eventually(lambda: "trying again" in watch.log.read_text())
+        space.delete("Pod", "one")
+        eventually(lambda: '"pods": []' in watch.log.read_text())
+    reports = [json.loads(line) for line in watch.log.read_text().splitlines() if line[0] == "{"]
+    assert [len(report["pods"]) for report in reports] == [1, 0]
+
+
+def test_each_change_is_an_event_and_repeats_are_counted(space, granted_sidecar):
+    def events():
+        return {(e["type"], e["message"]): e["count"] for e in space.list("Event")}
+
+    car = granted_sidecar(POLICY, "--pod-uid=uid")
+    absent = f"phase/a, phase/b: the controller is not running: no gRPC server answers at {car.controller}"
+    eventually(lambda: events() == {("Warning", absent): 1})
+    with StockHealth(car.controller).set("a").set("b"):
+        eventually(lambda: ("Normal", "every check passes") in events())
+    eventually(lambda: events()["Warning", absent] == 2)
+    assert {event["involvedObject"]["uid"] for event in space.list("Event")} == {"uid"}
+    assert 'truready_api_requests_total{code="201"}' in car.get("/metrics").text
+
+
+def test_without_permission_for_events_it_says_so_once(sidecar):
+    car = sidecar(POLICY, "--pod-uid=uid")
+    car.fails_with("is not running")
+    with StockHealth(car.controller).set("a").set("b"):
+        car.passes()
+        eventually(lambda: "without Events" in car.log.read_text())
+    throughout(2, lambda: car.log.read_text().count("without Events") == 1)

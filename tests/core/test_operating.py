@@ -1,0 +1,68 @@
+"""The rationing of Events, and the rules of `verify`."""
+
+import pytest
+
+from truready.core.notices import Notice, Outbox
+from truready.operate.verify import Verifier
+
+
+def drain(outbox, now, until):
+    sent = []
+    while outbox and (now := now + outbox.delay(now)) <= until:
+        sent.append(outbox.take(now))
+    return sent
+
+
+def test_a_storm_is_rationed_and_keeps_its_first_and_latest_failures():
+    outbox = Outbox()
+    for number in range(1000):
+        outbox.put(Notice(True, "CheckFailing", str(number)), number)
+    sent = [notice.message for notice, *_ in drain(outbox, 0, 60)]
+    assert len(sent) == 25 + 6
+    assert sent[:2] == ["0", "999"]
+
+
+def test_a_notice_that_waits_is_counted_not_repeated():
+    outbox, notice = Outbox(), Notice(True, "CheckFailing", "a")
+    for at in (1, 2, 3):
+        outbox.put(notice, at)
+    assert drain(outbox, 0, 0) == [(notice, 3, 3)]
+
+
+def report(
+    role="leader", holder="a_1", restarts=0, state="passing", standing=None, rollout="complete"
+):
+    check = {"name": "c", "kind": "phase", "state": state, "reason": "why", "stale": False}
+    status = {
+        "checks": [check],
+        "leadership": role and {"role": role, "holder": holder},
+        "handover": standing and {"standing": standing},
+    }
+    pod = {"name": "a", "revision": "new", "leaving": False, "troubles": [], "unknown": ""}
+    counts = {"wanted": 1, "updated": 1, "available": 1, "failure": ""}
+    return {
+        "rollout": {"state": rollout, "observed": True, "revision": "new", **counts},
+        "pods": [pod | {"restarts": restarts, "status": status}],
+    }
+
+
+@pytest.mark.parametrize(
+    "upset",
+    [
+        {"holder": "a_2"},
+        {"restarts": 1},
+        {"state": "excused"},
+        {"role": "standby"},
+        {"rollout": "stalled"},
+    ],
+)
+def test_an_unproven_leader_must_last(upset):
+    verifier = Verifier(20)
+    story = [(0, {}), (15, upset), (16, {}), (35, {}), (36, {})]
+    passed = [not verifier.obstacle(report(**change), now) for now, change in story]
+    assert passed == [False, False, False, False, True]
+
+
+@pytest.mark.parametrize("facts", [{"standing": "proven"}, {"role": None}])
+def test_after_a_trial_or_without_a_lease_there_is_no_wait(facts):
+    assert Verifier(20).obstacle(report(**facts), 0) == ""
