@@ -5,13 +5,16 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check
 LOCK := $(BIN)/uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate --python-version 3.11
 
-.PHONY: demo test bench-handover bench-finalizer bench-inject lint proto lock
+.PHONY: demo test bench bench-handover bench-finalizer bench-inject lint proto lock
 
 demo: .venv/demo.installed
 	@$(BIN)/truready demo
 
 test: .venv/dev.installed
 	$(BIN)/pytest -n $(JOBS) $(ARGS)
+
+bench: .venv/dev.installed
+	$(BIN)/pytest tests/kubelet/bench_sidecar.py
 
 bench-handover: .venv/dev.installed
 	$(BIN)/pytest -n 5 tests/kubelet/bench_handover.py

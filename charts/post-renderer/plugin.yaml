@@ -6,5 +6,4 @@ version: 0.1.0
 runtime: subprocess
 runtimeConfig:
   platformCommand:
-    - command: truready
-      args: [inject]
+    - command: ${HELM_PLUGIN_DIR}/inject.sh

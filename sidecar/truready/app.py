@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import resource
 import signal
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -14,7 +15,7 @@ from truready.core.judge import Judge
 from truready.errors import InputError
 from truready.policy.model import Policy
 from truready.serve.grpc_health import serve_grpc
-from truready.serve.http import application, serve_http
+from truready.serve.http import handler, serve_http
 from truready.settings import Settings
 from truready_controller._api_errors import CredentialsError
 
@@ -26,6 +27,9 @@ log = logging.getLogger("truready")
 
 async def run(policy: Policy, settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT."""
+    # Idle connections to the gRPC port must not use up the files that probes need.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -35,8 +39,8 @@ async def run(policy: Policy, settings: Settings) -> None:
             namespace = settings.pod.namespace or api.namespace
             settings = replace(settings, pod=replace(settings.pod, namespace=namespace))
         board = Board(Judge(policy, settings.pod, observe=settings.observe))
-        app = application(board, policy, settings, api.answers if api else {})
-        await stack.enter_async_context(serve_http(app, settings.http))
+        handle = handler(board, policy, settings, api.answers if api else {})
+        await stack.enter_async_context(serve_http(handle, settings.http))
         await stack.enter_async_context(serve_grpc(board, settings.grpc))
         stack.callback(board.close)
         log.info(

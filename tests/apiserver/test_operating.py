@@ -84,7 +84,8 @@ def test_each_change_is_an_event_and_repeats_are_counted(space, granted_sidecar)
         return {(e["type"], e["message"]): e["count"] for e in space.list("Event")}
 
     car = granted_sidecar(POLICY, "--pod-uid=uid")
-    absent = f"phase/a, phase/b: the controller is not running: no gRPC server answers at {car.controller}"
+    absent = "phase/a, phase/b: the controller is not running: no gRPC server answers at "
+    absent += car.controller
     eventually(lambda: events() == {("Warning", absent): 1})
     with StockHealth(car.controller).set("a").set("b"):
         eventually(lambda: ("Normal", "every check passes") in events())

@@ -140,7 +140,7 @@ def test_without_a_policy_only_annotated_workloads_are_injected():
     annotated["spec"]["template"]["metadata"]["annotations"] = notes
     result = inject(f"{yaml.safe_dump(annotated)}---\n{plain}", policy=None)
     assert '":2000"' in result
-    assert result.endswith(f"\n---\n{plain}")
+    assert f"\n---\n{plain}---\n" in result
     warnings = []
     assert inject(plain, None, warnings) == plain
     assert "nothing was injected" in warnings[0]

@@ -1,5 +1,7 @@
 """A probe restarts a frozen controller, and never a healthy one."""
 
+import time
+
 import pytest
 
 from tests.support.task_controller import POD_TASK
@@ -56,3 +58,23 @@ def test_a_frozen_controller_is_restarted_and_runs_its_phases_again(controller):
     assert [phase["state"] for phase in phases] == ["done"] * 3
     assert all(phase["startedAt"] > first_run for phase in phases)
     controller.work()
+
+
+def test_a_sidecar_that_is_killed_again_and_again_never_restarts_the_controller(controller):
+    controller.roll_out()
+    began, killed = time.monotonic(), set()
+
+    def kill_it():
+        """Three failures of the controller's liveness probe would take 30 s."""
+        pod = controller.pod()
+        sidecar = pod.containers["truready"]
+        if "running" in sidecar["state"] and sidecar["containerID"] not in killed:
+            pod.signal("truready", "SIGKILL")
+            killed.add(sidecar["containerID"])
+        return len(killed) > 4 and time.monotonic() - began > 50
+
+    eventually(kill_it, timeout=300, every=0.5)
+
+    controller.work()
+    eventually(lambda: controller.pod().ready)
+    assert controller.pod().containers["controller"]["restartCount"] == 0

@@ -28,13 +28,14 @@ def go(space, charts, stack):
 def post_render(go, major, tmp_path, charts, *flags):
     (tmp_path / "policy.json").write_text(json.dumps({"checks": go.checks}))
     flags += (f"--policy={tmp_path}/policy.json", f"--image={images.SIDECAR}")
+    flags += (f"--namespace={go.space.name}",)
     go.major = major
     go.env = {
         "HELM_DATA_HOME": str(tmp_path),
         "PATH": f"{TRUREADY.parent}:{os.environ['PATH']}",
     }
     if major == 3:
-        flags = ("inject", f"--namespace={go.space.name}", *flags)
+        flags = ("inject", *flags)
     else:
         go.helm("plugin", "install", charts / "post-renderer", env=go.env)
     go.flags = ["--post-renderer=truready", *(f"--post-renderer-args={flag}" for flag in flags)]
@@ -116,7 +117,8 @@ def test_through_the_webhook(go, space, cluster, charts, stack):
     )
     assert_protected(go, {}, go.bad_release("error"))
 
-    injector.roll_out(replicas=0)
+    injector.upgrade(replicas=0)
+    eventually(lambda: not injector.pods(), every=0.5)
     assert injector.space.get("Secret", "injector")["data"] == certificate
     assert "failed calling webhook" in create("guarded")
     assert create("bystander", opts_in=False) is True

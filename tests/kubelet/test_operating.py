@@ -83,7 +83,7 @@ HOSTILE = r"""
 
     class Detail(phases_pb2_grpc.PhaseDetailServicer):
         def GetPhases(self, request, context):
-            phases = [pb.Phase(name=name, state="STATE_FAILED", message=text) for name in ("a", text)]
+            phases = [pb.Phase(name=n, state="STATE_FAILED", message=text) for n in ("a", text)]
             for phase in phases:
                 phase.started_at.seconds = phase.finished_at.seconds = 1
             return pb.GetPhasesResponse(process_id="1", version=1, phases=phases)

@@ -2,10 +2,12 @@
 
 import json
 import re
+import shutil
 
+import pytest
 import yaml
 
-from tests.support.programs import ROOT, helm, promtool, run
+from tests.support.programs import ROOT, helm, run
 
 OWN = {"namespace": "ns", "truready_workload": "x-task-controller", "pod": "a"}
 #: Each alert's series, with a value that is fine and one that is not, and the minutes it waits.
@@ -23,6 +25,7 @@ def series(metric, labels, values):
     return {"series": f"{metric}{{{pairs}}}", "values": values}
 
 
+@pytest.mark.skipif(not shutil.which("promtool"), reason="the alert rules' test needs promtool")
 def test_each_alert_fires_in_time_and_only_for_its_own_pods(charts, tmp_path):
     rendered = run(
         *(helm(4), "template", "x", charts / "task-controller", "--namespace=ns"),
@@ -36,25 +39,34 @@ def test_each_alert_fires_in_time_and_only_for_its_own_pods(charts, tmp_path):
     (endpoint,) = found["PodMonitor"]["podMetricsEndpoints"]
     assert endpoint["relabelings"][0]["replacement"] == OWN["truready_workload"]
     assert found["PodMonitor"]["selector"] == found["Deployment"]["selector"]
-    assert len(found["PrometheusRule"]["groups"][0]["rules"]) == len(ALERTS)
+    rules = {rule["alert"]: rule for rule in found["PrometheusRule"]["groups"][0]["rules"]}
+    assert len(rules) == len(ALERTS)
     exported = re.findall(r'"(\w+)\{', (ROOT / "sidecar/truready/serve/metrics.py").read_text())
 
     tests = []
     for name, (metric, labels, fine, bad, minutes) in ALERTS.items():
         assert metric.removeprefix("truready_") in exported
-        firing = f'count(ALERTS{{alertname="Truready{name}",alertstate="firing"}}) or vector(0)'
+        rule = rules[f"Truready{name}"]
+        own = OWN | labels
+        kept = re.search(r"by \((.*?)\)", rule["expr"])
+        shown = {key: own[key] for key in kept[1].split(", ")} if kept else own
+        summary = re.sub(
+            r"{{ \$labels.(\w+) }}", lambda m, own=own: own[m[1]], rule["annotations"]["summary"]
+        )
+        alert = {"exp_labels": shown | rule["labels"], "exp_annotations": {"summary": summary}}
         tests.append(
             {
+                "interval": "1m",
                 "input_series": [
-                    series(metric, OWN | labels, f"{fine}x99 {bad}x99"),
-                    series(metric, OWN | labels | {"truready_workload": "other"}, f"{bad}x199"),
+                    series(metric, own, f"{fine}+0x99 {bad}+0x99"),
+                    series(metric, own | {"truready_workload": "other"}, f"{bad}+0x199"),
                 ],
-                "promql_expr_test": [
-                    {"expr": firing, "eval_time": f"{at}m", "exp_samples": [{"value": count}]}
-                    for at, count in ((99 + minutes, 0), (100 + minutes, 1))
+                "alert_rule_test": [
+                    {"alertname": rule["alert"], "eval_time": f"{at}m", "exp_alerts": alerts}
+                    for at, alerts in ((99 + minutes, []), (100 + minutes, [alert]))
                 ],
             }
         )
     (tmp_path / "rules.yaml").write_text(json.dumps(found["PrometheusRule"]))
     (tmp_path / "tests.yaml").write_text(json.dumps({"rule_files": ["rules.yaml"], "tests": tests}))
-    assert "SUCCESS" in run(promtool(), "test", "rules", tmp_path / "tests.yaml").stdout
+    assert "SUCCESS" in run("promtool", "test", "rules", tmp_path / "tests.yaml").stdout

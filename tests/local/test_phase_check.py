@@ -3,11 +3,9 @@
 import signal
 import time
 
-import grpc
 import pytest
-from grpc_health.v1 import health
 
-from tests.support.servers import StockHealth, script
+from tests.support.servers import StockHealth, WithoutWatch, script
 from tests.support.waiting import throughout
 from truready.demo.processes import free_port
 
@@ -39,12 +37,8 @@ def test_a_server_with_no_health_service_is_never_ready(sidecar):
 
 
 def test_a_server_without_watch_is_polled(sidecar):
-    class NoWatch(health.HealthServicer):
-        def Watch(self, request, context):
-            context.abort(grpc.StatusCode.UNIMPLEMENTED, "")
-
     car = sidecar(POLICY)
-    with StockHealth(car.controller, NoWatch) as server:
+    with StockHealth(car.controller, WithoutWatch) as server:
         car.fails_with("reports no phase")
         server.set("config")
         car.passes()

@@ -58,7 +58,7 @@ class Cluster:
         self.folder = folder
         self.kubeconfig = folder / "kubeconfig"
         self._kept = threading.local()
-        self._threads = ThreadPoolExecutor(32, initializer=self._join_network)
+        self._threads = ThreadPoolExecutor(32, initializer=self.join_network)
 
     def start(self, lifeline):
         """The cluster stays up for as long as somebody holds an exclusive lock on `lifeline`."""
@@ -184,7 +184,8 @@ class Cluster:
         enter = ("--user", "--setuid=0", "--setgid=0", "--mount", "--pid")
         run("nsenter", f"--target={self._init}", *enter, *command)
 
-    def _join_network(self):
+    def join_network(self):
+        """Move this thread, and all that it starts from now on, onto the cluster's network."""
         with Path(f"/proc/{self._init}/ns/net").open("rb") as network:
             assert ctypes.CDLL(None).setns(network.fileno(), _CLONE_NEWNET) == 0
 

@@ -20,11 +20,11 @@ def holder_of(space):
 
 
 @contextlib.contextmanager
-def renewing(space, holder, **options):
+def renewing(space, holder, period=0.3, **options):
     stop = threading.Event()
 
     def renew():
-        while not stop.wait(0.3):
+        while not stop.wait(period):
             write_lease(space, holder, **options)
 
     thread = threading.Thread(target=renew)

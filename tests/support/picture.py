@@ -26,9 +26,10 @@ def svg(text):
                 rows.append(f"<text {place}{look}>{escape(words)}</text>")
             column += len(piece)
     width = 32 + _CELL * max(len(re.sub(r"\x1b\[\d+m", "", line)) for line in lines)
+    height = 28 + _LINE * len(lines)
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width:.0f} {28 + _LINE * len(lines)}"',
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width:.0f} {height}"',
             ' font-family="monospace" font-size="14" fill="#e6edf3" xml:space="preserve">',
             '<rect width="100%" height="100%" rx="8" fill="#0d1117"/>',
             *rows,

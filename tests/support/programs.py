@@ -26,11 +26,6 @@ def helm(major):
     return programs.install((f"kubernetes-helm {major}.*",)) / "helm"
 
 
-@cache
-def promtool():
-    return programs.install(("prometheus",)) / "promtool"
-
-
 def run(*command, check=True, **options):
     """Run a command to its end. If it must succeed and does not, show what it said."""
     done = subprocess.run(

@@ -35,6 +35,11 @@ class StockHealth:
         return self
 
 
+class WithoutWatch(health.HealthServicer):
+    def Watch(self, request, context):
+        context.abort(grpc.StatusCode.UNIMPLEMENTED, "")
+
+
 class Site:
     """An HTTP server. `pages` maps a path to a status, a body and, optionally, headers."""
 

@@ -35,7 +35,6 @@ _container = click.option("--container", metavar="NAME", help="The controller, i
     "-n",
     "--namespace",
     type=namespace_name,
-    envvar="HELM_NAMESPACE",
     metavar="NS",
     help="For workloads that name none.",
 )

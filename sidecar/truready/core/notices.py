@@ -67,7 +67,7 @@ class Outbox:
         return max(0.0, self._full_at - now - (_BURST - 1) * _SECONDS_EACH)
 
     def take(self, now: float) -> tuple[Notice, int, float]:
-        """When they are rationed, the latest warning follows the very first: it is the cause now."""
+        """When they are rationed, the latest warning follows the very first notice."""
         is_first, is_short = (
             self._full_at == float("-inf"),
             self._full_at - now > (_BURST - len(self._waiting)) * _SECONDS_EACH,

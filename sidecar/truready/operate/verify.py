@@ -46,9 +46,8 @@ class Verifier:
         if problem := next(filter(None, map(_problem, pods)), rollout["failure"]):
             return str(problem)
         if rollout["state"] != "complete" or not pods:
-            return "the rollout is {state}: {updated} of {wanted} updated, {available} available".format(
-                **rollout
-            )
+            counts = "{updated} of {wanted} updated, {available} available".format(**rollout)
+            return f"the rollout is {rollout['state']}: {counts}"
         if not pods[0]["status"]["leadership"]:
             return ""
         if not (leader := next(filter(leads, pods), None)):

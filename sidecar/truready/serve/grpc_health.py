@@ -17,12 +17,22 @@ from truready.settings import Address
 
 _PROBES = {"": ProbeName.READINESS} | {name.value: name for name in ProbeName}
 
+MOST_WATCHES = 128
+_OPTIONS = [
+    # With gRPC's default, a second process would share the port in silence.
+    ("grpc.so_reuseport", 0),
+    ("grpc.server_handshake_timeout_ms", 10_000),
+    ("grpc.max_connection_idle_ms", 60_000),
+    ("grpc.max_receive_message_length", 4096),
+]
+
 Call = grpc.aio.ServicerContext[Any, Any]
 
 
 class Health(health_pb2_grpc.HealthServicer):
     def __init__(self, board: Board) -> None:
         self._board = board
+        self._watches = 0
 
     async def Check(self, request: HealthCheckRequest, context: Call) -> HealthCheckResponse:
         answer = self._answer(request.service)
@@ -36,17 +46,21 @@ class Health(health_pb2_grpc.HealthServicer):
         # types-grpcio-health-checking predates List.
         return health_pb2.HealthListResponse(statuses=statuses)  # type: ignore[attr-defined]
 
-    async def Watch(
-        self, request: HealthCheckRequest, context: Call
-    ) -> AsyncIterator[HealthCheckResponse]:
+    async def Watch(self, request: HealthCheckRequest, context: Call) -> None:
         sent = None
 
         def differs() -> bool:
             return self._answer(request.service) != sent
 
-        while not self._board.closed:
-            yield (sent := self._answer(request.service))
-            await self._board.until(differs)
+        if self._watches >= MOST_WATCHES:
+            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "too many open Watch calls")
+        self._watches += 1
+        try:
+            while not self._board.closed:
+                await context.write(sent := self._answer(request.service))
+                await self._board.until(differs)
+        finally:
+            self._watches -= 1
 
     def _answer(self, service: str) -> HealthCheckResponse:
         verdict = self._board.verdict
@@ -63,8 +77,7 @@ class Health(health_pb2_grpc.HealthServicer):
 
 @contextlib.asynccontextmanager
 async def serve_grpc(board: Board, address: Address) -> AsyncIterator[None]:
-    # With gRPC's default, a second process would share the port in silence.
-    server = grpc.aio.server(options=[("grpc.so_reuseport", 0)])
+    server = grpc.aio.server(options=_OPTIONS)
     health_pb2_grpc.add_HealthServicer_to_server(Health(board), server)
     reflection.enable_server_reflection(["grpc.health.v1.Health", reflection.SERVICE_NAME], server)
     with port_errors("--grpc", address):

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping
 
-from prometheus_client import Metric
+from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -15,7 +15,11 @@ from truready.core.verdict import Role, State
 Rows = Iterable[tuple[str | float, ...]]
 
 
-class BoardCollector(Collector):
+def page(board: Board, api_answers: Mapping[str, int]) -> bytes:
+    return generate_latest(_Collector(board, api_answers))
+
+
+class _Collector(Collector):
     def __init__(self, board: Board, api_answers: Mapping[str, int]) -> None:
         self._board = board
         self._api_answers = api_answers

@@ -14,15 +14,18 @@ from truready_controller._text import one_line
 PATHS = {ProbeName.READINESS: "readyz", ProbeName.LIVENESS: "livez", ProbeName.STARTUP: "startupz"}
 
 MAX_WAIT = 60.0
+#: Any more requests for one probe are answered at once.
+MOST_HELD = 64
 
 
 class ProbeHandler:
     def __init__(self, board: Board, name: ProbeName) -> None:
         self._board = board
         self._name = name
+        self._held = 0
 
-    async def handle(self, request: web.Request) -> web.Response:
-        only, query = request.match_info.get("check"), request.query
+    async def handle(self, request: web.BaseRequest, only: str | None) -> web.Response:
+        query = request.query
         if only is not None and only not in self._probe(None).by_name:
             raise web.HTTPNotFound(text=one_line(f"this probe has no check named {only}") + "\n")
         excluded = frozenset(query.getall("exclude", ()))
@@ -49,9 +52,14 @@ class ProbeHandler:
             has_passed = self._name in self._board.verdict.have_passed
             return has_passed or self._probe(only).ok_without(excluded)
 
-        if not settled():
+        if settled() or self._held >= MOST_HELD:
+            return
+        self._held += 1
+        try:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._board.until(settled), seconds)
+        finally:
+            self._held -= 1
 
 
 def _seconds(text: str) -> float:
