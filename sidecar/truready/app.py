@@ -5,7 +5,9 @@ import contextlib
 import logging
 import resource
 import signal
+from collections import Counter
 from dataclasses import replace
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from truready.board import Board
@@ -14,7 +16,6 @@ from truready.checks.base import Context
 from truready.core.judge import Judge
 from truready.errors import InputError
 from truready.policy.model import Policy
-from truready.serve.grpc_health import serve_grpc
 from truready.serve.http import handler, serve_http
 from truready.settings import Settings
 from truready_controller._api_errors import CredentialsError
@@ -34,14 +35,18 @@ async def run(policy: Policy, settings: Settings) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with contextlib.AsyncExitStack() as stack:
-        if api := await _connect(policy, settings):
-            await stack.enter_async_context(api)
-            namespace = settings.pod.namespace or api.namespace
-            settings = replace(settings, pod=replace(settings.pod, namespace=namespace))
+        api, answers = None, Counter[str]()
+        if not settings.pod.namespace and (api := await _connect(policy, settings, stack)):
+            settings = replace(settings, pod=replace(settings.pod, namespace=api.namespace))
         board = Board(Judge(policy, settings.pod, observe=settings.observe))
-        handle = handler(board, policy, settings, api.answers if api else {})
-        await stack.enter_async_context(serve_http(handle, settings.http))
-        await stack.enter_async_context(serve_grpc(board, settings.grpc))
+        await stack.enter_async_context(
+            serve_http(handler(board, policy, settings, answers), settings.http)
+        )
+        # kubelet is answered, with "not checked yet", while the slow imports load.
+        if settings.pod.namespace and (api := api or await _connect(policy, settings, stack)):
+            api.answers = answers
+        grpc_health = await asyncio.to_thread(import_module, "truready.serve.grpc_health")
+        await stack.enter_async_context(grpc_health.serve_grpc(board, settings.grpc))
         stack.callback(board.close)
         log.info(
             "%s the policy, with HTTP on %s and gRPC on %s",
@@ -62,14 +67,16 @@ async def run(policy: Policy, settings: Settings) -> None:
                 task.cancel()
 
 
-async def _connect(policy: Policy, settings: Settings) -> "Api | None":
+async def _connect(
+    policy: Policy, settings: Settings, stack: contextlib.AsyncExitStack
+) -> "Api | None":
     """The checks may need the API. Events, which a pod's UID asks for, can do without."""
     if not (policy.needs_api or settings.pod.uid):
         return None
-    from truready_controller._api import Api  # 20 MiB, so only when it is needed
-
+    client = await asyncio.to_thread(import_module, "truready_controller._api")  # 20 MiB
     try:
-        return await Api.connect("truready", settings.kubeconfig)
+        api: Api = await client.Api.connect("truready", settings.kubeconfig)
+        return await stack.enter_async_context(api)
     except CredentialsError as error:
         if policy.needs_api:
             raise InputError(

@@ -127,6 +127,7 @@ def change_latency(rig):
                 (phases.done if ready else phases.reset)("a")
                 wait(ready)
                 seconds.append(time.perf_counter() - began)
+            stream.cancel()
             yield f"phase change until {name} shows it", statistics.median(seconds) * 1000, "ms"
 
 

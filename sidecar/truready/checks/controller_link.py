@@ -1,7 +1,7 @@
 """The gRPC connection to the controller: whether it is there, and what it says.
 
-A phase's status always comes from a Check call with a deadline, since a silent Watch proves
-nothing. Watch only says when to ask, so a server without it works too.
+Watch brings a change at once. A silent Watch proves nothing, so Check calls with a deadline go on
+beside it, and a server without Watch works too.
 """
 
 import asyncio
@@ -22,6 +22,12 @@ from truready_controller.v1.phases_pb2_grpc import PhaseDetailStub
 
 _RECONNECT = 0.2
 _HEARTBEAT = 3.0
+#: A Check follows each change, but must not compete with those who are waiting to hear of it.
+_CONFIRM_AFTER = 0.05
+_STATUSES = {
+    HealthCheckResponse.SERVING: "SERVING",
+    HealthCheckResponse.SERVICE_UNKNOWN: "NOT_FOUND",
+}
 _OPTIONS = [
     ("grpc.enable_http_proxy", 0),
     # Each attempt gets a new channel, which must not inherit the last one's backoff.
@@ -100,6 +106,7 @@ class _Connection:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_HEARTBEAT if serving and watched else RETRY):
                     await news.wait()
+                    await asyncio.sleep(_CONFIRM_AFTER)
 
     async def _check(self, phase: str) -> bool:
         try:
@@ -116,13 +123,15 @@ class _Connection:
                 self._listener.silent([phase], error.details() or "it is unavailable")
             return False
         serving: bool = reply.status == HealthCheckResponse.SERVING
-        self._listener.answered(phase, "SERVING" if serving else "NOT_SERVING")
+        if not self._news[phase].is_set():  # or Watch has brought what may be newer
+            self._listener.answered(phase, _STATUSES.get(reply.status, "NOT_SERVING"))
         return serving
 
     async def _watch(self, phase: str) -> None:
         while True:
             try:
-                async for _ in self._health.Watch(HealthCheckRequest(service=phase)):
+                async for reply in self._health.Watch(HealthCheckRequest(service=phase)):
+                    self._listener.answered(phase, _STATUSES.get(reply.status, "NOT_SERVING"))
                     self._news[phase].set()
             except AioRpcError as error:
                 if error.code() is StatusCode.UNIMPLEMENTED:

@@ -6,12 +6,13 @@ import click
 from click.shell_completion import get_completion_class
 
 from truready.cli.examples import examples
-from truready.policy.schema import json_schema
 
 
 @click.command(epilog=examples("schema > policy.schema.json"))
 def schema() -> None:
     """Print the policy's JSON Schema, for editors."""
+    from truready.policy.schema import json_schema
+
     click.echo(json.dumps(json_schema(), indent=2))
 
 

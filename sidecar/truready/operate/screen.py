@@ -17,7 +17,7 @@ _FIXES = {
     "access": "add the verb to a Role of the service account {account}",
     "tls": "check the certificate's Secret and the caBundle, then " + _LOGS,
     "lease": "kubectl -n {namespace} describe lease, and " + _LOGS,
-    "trial": "roll back, or mend the cause and run: truready retry -n {namespace} {target}",
+    "trial": "roll back, or mend it and run truready retry -n {namespace} {target}",
 }
 _COLOURS = {"done": "green", "failed": "red", "running": "yellow"}
 
@@ -96,7 +96,8 @@ def _pod(pod: Json, report: Json, now: datetime, width: int) -> Iterator[str]:
         yield f"    {style('!', 'yellow')} {trouble}"
     by_reason: dict[str, list[Json]] = {}
     for check in failing(pod):
-        by_reason.setdefault(check["reason"], []).append(check)
+        if (check["state"], check["onFailure"]) != ("pending", "warn"):
+            by_reason.setdefault(check["reason"], []).append(check)
     for reason, checks in by_reason.items():
         check = checks[0]
         is_mild = check["onFailure"] == "warn" or check["state"] == "excused"
@@ -120,7 +121,9 @@ def _fix(check: Json, pod: Json, report: Json) -> str:
         namespace=report["namespace"],
         pod=pod["name"],
         account=pod["serviceAccount"],
-        target=target if target.startswith("deployment/") else "lease/NAME",
+        target=target.replace("deployment/", "deploy/")
+        if target.startswith("deployment/")
+        else "lease/NAME",
     )
 
 
