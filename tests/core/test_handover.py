@@ -227,6 +227,14 @@ def test_a_refusal_is_the_reason():
     assert bench.reason.endswith("may not patch")
 
 
+def test_a_refusal_that_is_over_does_not_hide_the_next_reason():
+    bench = HandoverBench("forced")
+    bench.fenced = False
+    bench.post(events.HandoverTrouble("may not get"))
+    bench.hold(OLD, 20)
+    assert "is not in force" in bench.reason
+
+
 def test_observe_asks_for_no_handover():
     assert HandoverBench(observe=True).judge.handover is None
 

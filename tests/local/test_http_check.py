@@ -22,7 +22,7 @@ def test_each_kind_of_answer(sidecar, stack, tmp_path):
     site = stack.enter_context(Site(pages))
     secure = stack.enter_context(Site(pages, tls=Certificate("other").server_context(tmp_path)))
     cases = {
-        "200": ({"http": f"{site.url}/200", "headers": {"X-Probe": "yes"}}, None),
+        "200": ({"http": f"{site.url}/200", "headers": {"X-Probe": "yes", "Accept": ""}}, None),
         "399": ({"http": f"{site.url}/399"}, None),
         "unverified": ({"http": f"{secure.url}/200"}, None),
         "far": ({"http": f"{site.url}/far"}, None),
@@ -40,7 +40,8 @@ def test_each_kind_of_answer(sidecar, stack, tmp_path):
 
     for name, (_, reason) in cases.items():
         car.fails_with(reason, path=f"/readyz/{name}") if reason else car.passes(f"/readyz/{name}")
-    assert any(headers["X-Probe"] == "yes" for headers in site.requests)
+    sent = {(headers["X-Probe"], headers["Accept"]) for headers in site.requests}
+    assert sent == {("yes", None), (None, "*/*")}
     assert "hunter2" not in car.get("/status").text
 
 

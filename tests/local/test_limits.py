@@ -6,6 +6,7 @@ import socket
 import grpc
 
 from tests.support import mischief
+from tests.support.programs import client, run
 from tests.support.servers import StockHealth
 from tests.support.waiting import eventually
 from tests.support.web import fetch
@@ -56,9 +57,9 @@ def test_garbage_gets_a_400_and_no_log_line(sidecar):
     car = sidecar(POLICY)
     car.fails_with("is not running")
     for garbage in (b"\x16\x03\x01 \r\n\r\n", b"GET / HTTP/1.1\r\nno colon\r\n\r\n"):
-        with socket.create_connection(("127.0.0.1", car.port)) as client:
-            client.sendall(garbage)
-            assert b" 400 " in client.recv(100)
+        with socket.create_connection(("127.0.0.1", car.port)) as peer:
+            peer.sendall(garbage)
+            assert b" 400 " in peer.recv(100)
     assert "Traceback" not in car.log.read_text()
 
 
@@ -70,3 +71,10 @@ def test_ipv6_only(sidecar):
         sidecar(POLICY, *own, controller=controller)
         eventually(lambda: fetch("::1", port, "/readyz").passes())
         socket.create_connection(("::1", grpc_port)).close()
+
+
+def test_list_keeps_to_the_protocols_limit(sidecar):
+    car = sidecar("checks:" + "".join(f"\n- phase: p{n}" for n in range(97)))
+    car.fails_with("is not running")
+    done = run(client("grpcurl"), "-plaintext", car.grpc, "grpc.health.v1.Health/List", check=False)
+    assert "ResourceExhausted" in done.stderr

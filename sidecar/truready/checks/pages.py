@@ -14,12 +14,14 @@ from truready.policy.model import Check
 
 def open_session(extra_headers: Mapping[str, str]) -> aiohttp.ClientSession:
     """Like kubelet: no proxy, keep-alive, cookies or compression, and TLS unverified."""
-    headers = CIMultiDict({"User-Agent": "kube-probe/truready"})
+    headers = CIMultiDict({"User-Agent": "kube-probe/truready", "Accept": "*/*"})
     headers.update(extra_headers)
+    if not headers["Accept"]:
+        del headers["Accept"]
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(force_close=True, ssl=False),
         headers=headers,
-        skip_auto_headers=["Accept-Encoding"],
+        skip_auto_headers=["Accept", "Accept-Encoding"],
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
     )

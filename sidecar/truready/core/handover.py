@@ -79,7 +79,7 @@ class Handover:
             self._unwritten = None
 
     def see_pod(self, facts: PodFacts, fenced: bool | None) -> None:
-        self._facts, self._fenced = facts, fenced
+        self._facts, self._fenced, self._trouble = facts, fenced, ""
 
     def see_trouble(self, reason: str) -> None:
         """The API did not answer or refused, or, with no reason, has accepted a write."""
@@ -106,7 +106,6 @@ class Handover:
             self._end_trial()
         elif self.trial is None and (self._has_won() or self._may_ask()):
             self.trial = Trial(lease, now, opposed=self.opposed)
-            self._trouble = ""
         if self.trial:
             self._judge(self.trial, now)
         if not self.needs_pod:

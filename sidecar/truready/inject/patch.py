@@ -1,8 +1,9 @@
 """A list of edits to a document, and how to take each one back."""
 
-import copy
 from dataclasses import dataclass
 from typing import Any, Literal
+
+from truready.manifests.tree import copied
 
 Json = dict[str, Any]
 Path = tuple[str | int, ...]
@@ -22,7 +23,7 @@ class Patch:
     """Collects edits, and keeps `result` as the document with all of them made."""
 
     def __init__(self, document: Json) -> None:
-        self.result = unshared(document)
+        self.result = copied(document)
         self.edits: list[Edit] = []
 
     def set(self, path: Path, value: object) -> None:
@@ -38,9 +39,9 @@ class Patch:
             edit = Edit("replace" if is_there else "add", path[:depth], value, path[depth:])
             self.edits.append(edit)
             if is_there or isinstance(node, dict):
-                node[step] = copy.deepcopy(value)
+                node[step] = copied(value)
             else:
-                node.append(copy.deepcopy(value))
+                node.append(copied(value))
             return
 
     def append(self, path: Path, item: object) -> None:
@@ -60,10 +61,3 @@ def at(node: Any, path: Path) -> Any:
             break
         node = next(iter(node[step:]), None) if isinstance(step, int) else node.get(step)
     return node
-
-
-def unshared(value: Any) -> Any:
-    """Return a copy in which YAML's aliases are separate values."""
-    if isinstance(value, dict):
-        return {key: unshared(inner) for key, inner in value.items()}
-    return [unshared(inner) for inner in value] if isinstance(value, list) else value

@@ -11,9 +11,9 @@ from typing import Any
 import yaml
 
 from truready.inject.options import INJECTED
-from truready.inject.patch import Edit, Json, Patch, Path, at, unshared
+from truready.inject.patch import Edit, Json, Patch, Path, at
 from truready.manifests import splice
-from truready.manifests.tree import ManifestError, load
+from truready.manifests.tree import ManifestError, copied, load
 
 _FORMAT = 1
 _RECORD = ("metadata", "annotations", INJECTED)
@@ -38,7 +38,7 @@ def apply(text: str, workload: Json, edits: list[Edit], notes: Json, newline: st
     patch, steps = Patch(workload), list[Json]()
 
     def change(path: Path, value: object) -> str:
-        earlier = unshared(at(patch.result, path))
+        earlier = copied(at(patch.result, path))
         patch.set(path, value)
         edit = patch.edits[-1]
         if edit.op == "add":

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import yaml
 
-from truready.manifests.tree import ManifestError, Node, outline
+from truready.manifests.tree import ManifestError, Node, copied, outline
 
 Path = Sequence[str | int]
 
@@ -58,7 +58,7 @@ def put_back(text: str, path: Path, displaced: str) -> str:
 
 def block(value: object, column: int, newline: str) -> str:
     """Return block YAML that starts with a line break and ends without one."""
-    dumped = yaml.dump(_quoted(value), Dumper=_Dumper, sort_keys=False, width=2**20)
+    dumped = yaml.dump(copied(value, _Text), Dumper=_Dumper, sort_keys=False, width=2**20)
     return f"\n{textwrap.indent(dumped.rstrip(), ' ' * column)}".replace("\n", newline)
 
 
@@ -110,11 +110,3 @@ _Dumper.add_representer(
         "tag:yaml.org,2002:str", text, "|" if text.endswith("\n") else '"'
     ),
 )
-
-
-def _quoted(value: object) -> object:
-    if isinstance(value, dict):
-        return {key: _quoted(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_quoted(inner) for inner in value]
-    return _Text(value) if isinstance(value, str) else value

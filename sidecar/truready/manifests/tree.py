@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -104,3 +105,12 @@ def load(text: str) -> Any:
 def _parsable(text: str) -> str:
     """JSON escapes some characters as pairs, which YAML refuses. The length stays the same."""
     return re.sub(r"\\u[dD][89a-fA-F]", r"\\u00", text) + "\n"
+
+
+def copied(value: Any, change_text: Callable[[str], str] = str) -> Any:
+    """Return a copy in which YAML's aliases are separate values, and each text is changed."""
+    if isinstance(value, dict):
+        return {key: copied(inner, change_text) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [copied(inner, change_text) for inner in value]
+    return change_text(value) if isinstance(value, str) else value

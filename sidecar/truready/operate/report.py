@@ -2,11 +2,11 @@
 
 import asyncio
 from http import HTTPStatus
-from typing import Any
 
 from truready.errors import InputError
 from truready.inject.patch import at
 from truready.inject.pod_facts import all_containers
+from truready.manifests.tree import copied
 from truready.operate.target import Target
 from truready_controller._api import Api, Json
 from truready_controller._api_errors import ApiError
@@ -46,7 +46,7 @@ async def gather(api: Api, target: Target) -> Json:
     pods.sort(key=lambda pod: pod["metadata"]["creationTimestamp"], reverse=True)
     described = await asyncio.gather(*map(describe, pods))
     report = {"target": str(target), "namespace": api.namespace, "rollout": rollout}
-    return dict(_inert(report | {"pods": described}))
+    return dict(copied(report | {"pods": described}, one_line))
 
 
 def _selector(selector: Json) -> str:
@@ -143,11 +143,3 @@ async def _ask_sidecar(api: Api, pod: Json) -> Json:
     if not isinstance(status, dict) or not {"checks", "phases", "leadership"} <= status.keys():
         return {"status": None, "unknown": "something other than truready answers on its port"}
     return {"status": status, "unknown": ""}
-
-
-def _inert(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _inert(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_inert(inner) for inner in value]
-    return one_line(value) if isinstance(value, str) else value

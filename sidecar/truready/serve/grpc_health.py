@@ -18,6 +18,8 @@ from truready.settings import Address
 _PROBES = {"": ProbeName.READINESS} | {name.value: name for name in ProbeName}
 
 MOST_WATCHES = 128
+#: The health protocol's own limit.
+_MOST_LISTED = 100
 _OPTIONS = [
     # With gRPC's default, a second process would share the port in silence.
     ("grpc.so_reuseport", 0),
@@ -42,6 +44,8 @@ class Health(health_pb2_grpc.HealthServicer):
 
     async def List(self, request: object, context: Call) -> object:
         names = [*_PROBES, *self._board.verdict.checks.by_name]
+        if len(names) > _MOST_LISTED:
+            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "too many checks to list")
         statuses = {name: self._answer(name) for name in names}
         # types-grpcio-health-checking predates List.
         return health_pb2.HealthListResponse(statuses=statuses)  # type: ignore[attr-defined]
