@@ -7,6 +7,9 @@ from collections.abc import Callable, Collection, Sequence
 from truready_controller._text import one_line
 from truready_controller.v1.phases_pb2 import GetPhasesResponse, Phase
 
+#: Detail follows this much later, so that it does not compete with the news that probes wait for.
+_DETAIL_LAG = 0.02
+
 
 class Ledger:
     """Holds each phase's state.
@@ -17,7 +20,9 @@ class Ledger:
 
     def __init__(self, names: Sequence[str]) -> None:
         self._phases = {name: Phase(name=name, state=Phase.STATE_PENDING) for name in names}
-        self._changed = threading.Condition()
+        self._changed = threading.Condition(lock := threading.RLock())
+        #: A change wakes only its own phase's watchers. Those of any other name share "".
+        self._watchers = {name: threading.Condition(lock) for name in ("", *names)}
         self._process_id = uuid.uuid4().hex
         self._version = 1
         self._received = 0
@@ -39,13 +44,14 @@ class Ledger:
                 _stamp(phase, state)
             phase.state, phase.message = state, message
             self._version += 1
+            self._watchers[name].notify_all()
             self._changed.notify_all()
 
     def set_stall(self, reason: str | None) -> None:
         """Stop vouching for every phase because of `reason`, or resume with None."""
         with self._changed:
             self.stall = reason
-            self._changed.notify_all()
+            self.wake()
 
     def serving(self, name: str) -> bool | None:
         """Return None for a name that is neither a phase nor "", the whole server."""
@@ -55,8 +61,8 @@ class Ledger:
             return not self.stall and (not name or self._phases[name].state == Phase.STATE_DONE)
 
     def await_change(self, name: str, seen: bool | None, wanted: Callable[[], bool]) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: self.serving(name) != seen or not wanted())
+        with (watchers := self._watchers.get(name, self._watchers[""])):
+            watchers.wait_for(lambda: self.serving(name) != seen or not wanted())
 
     def read(self, seen: int, timeout: float, wanted: Callable[[], bool]) -> GetPhasesResponse:
         """Take the receipt for version `seen`, and return the phases once they differ from it."""
@@ -66,6 +72,8 @@ class Ledger:
                 self._received = max(self._received, seen)
             self._changed.notify_all()
             self._changed.wait_for(lambda: self._version != seen or not wanted(), timeout)
+            if seen:
+                self._changed.wait_for(self._has_failure, _DETAIL_LAG)
             return GetPhasesResponse(
                 process_id=self._process_id, version=self._version, phases=self._phases.values()
             )
@@ -73,7 +81,8 @@ class Ledger:
     def wake(self) -> None:
         """Make held readers look again at whether they are still wanted."""
         with self._changed:
-            self._changed.notify_all()
+            for waiters in (self._changed, *self._watchers.values()):
+                waiters.notify_all()
 
     def flush(self, timeout: float) -> None:
         """Wait for a receipt of the current state. With no reader, only the first call waits."""
@@ -93,6 +102,9 @@ class Ledger:
             return self._changed.wait_for(
                 lambda: all(self._phases[name].state == Phase.STATE_DONE for name in names), timeout
             )
+
+    def _has_failure(self) -> bool:
+        return any(phase.state == Phase.STATE_FAILED for phase in self._phases.values())
 
 
 def _stamp(phase: Phase, state: Phase.State.ValueType) -> None:

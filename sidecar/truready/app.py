@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import resource
 import signal
@@ -61,6 +62,7 @@ async def run(policy: Policy, settings: Settings) -> None:
                 from truready.serve.events import Recorder
 
                 tasks.append(group.create_task(Recorder(api, board, settings.pod).run()))
+            gc.freeze()  # a full collection need not walk the imported modules
             await stop.wait()
             log.info("stopping")
             for task in tasks:

@@ -122,7 +122,7 @@ def change_latency(rig):
         for name, wait in (("a gRPC Watch", lambda _: next(stream)), ("/readyz", over_http)):
             seconds = []
             for ready in [False, True] * 100:
-                time.sleep(0.02)  # so that each change finds everything at rest
+                time.sleep(0.1)  # so that each change finds everything at rest
                 began = time.perf_counter()
                 (phases.done if ready else phases.reset)("a")
                 wait(ready)

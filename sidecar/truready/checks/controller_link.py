@@ -6,6 +6,7 @@ beside it, and a server without Watch works too.
 
 import asyncio
 import contextlib
+import gc
 import time
 from collections.abc import Collection
 from typing import Any, Protocol
@@ -56,6 +57,7 @@ async def follow(address: str, phases: Collection[str], listener: Listener) -> N
             connection = _Connection(channel, phases, listener)
             if await connection.open():
                 await connection.follow()
+                gc.collect()  # cancelled calls are left in cycles, which hold gRPC's own memory
             else:
                 listener.absent()
         # A connection also ends when a server limits its age. Only the next attempt tells that
