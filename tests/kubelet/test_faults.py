@@ -73,8 +73,12 @@ def test_a_sidecar_that_is_killed_again_and_again_never_restarts_the_controller(
             killed.add(sidecar["containerID"])
         return len(killed) > 4 and time.monotonic() - began > 50
 
+    def is_back():
+        pod = controller.pod()
+        return pod.containers["truready"]["containerID"] not in killed and pod.ready
+
     eventually(kill_it, timeout=300, every=0.5)
 
+    eventually(is_back, every=0.5)
     controller.work()
-    eventually(lambda: controller.pod().ready)
     assert controller.pod().containers["controller"]["restartCount"] == 0

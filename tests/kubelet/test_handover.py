@@ -114,7 +114,7 @@ def test_everyday_changes_and_rollbacks(workload, request):
         assert {pod.name for pod in workload.wait_for_rollout(revision)} == kept
         workload.assert_working(revision)
         trials.wait_until_available(workload, revision)
-    assert len(trials.askers(workload, since)) == 2
+    assert len(trials.contenders(workload, since) - {revision}) == 2
     assert not trials.askers(workload, since) & kept
 
 

@@ -7,7 +7,9 @@ here=$PWD
 address=10.200.0.1
 export HOME=$here KUBECONFIG=$here/kubeconfig PATH=$here/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
-daemon() { "$@" &>>"logs/$1.log" & }
+# Linux may share the CPU among process sessions first (autogroup), and each container is one. Without
+# its own, a daemon would split a single container's share with all the others.
+daemon() { setsid "$@" &>>"logs/$1.log" & }
 
 await() {
   local deadline=$((SECONDS + 180))
@@ -38,7 +40,7 @@ LINKS
 keep_api_up() {
   while true; do
     if [[ ! -e outage ]]; then
-      kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address=$address \
+      setsid kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address=$address \
         --service-cluster-ip-range=10.96.0.0/16 --enable-aggregator-routing \
         --authorization-mode=RBAC --token-auth-file=tokens.csv --client-ca-file=pki/ca.crt \
         --tls-cert-file=pki/apiserver.crt --tls-private-key-file=pki/apiserver.key \
@@ -61,9 +63,9 @@ keep_api_up() {
 isolate
 kubeadm init phase certs all --config kubeadm.yaml
 daemon etcd --data-dir=/var/lib/etcd
-# Pods inherit the niceness, so a burst of starting pods cannot starve the API server.
+# Pods inherit the niceness, which protects the API server where there are no autogroups.
 nice -n 5 containerd --config containerd.toml &>>logs/containerd.log &
-daemon keep_api_up
+keep_api_up &>>logs/kube-apiserver.log &
 await ctr version
 ctr --namespace k8s.io images import images.tar
 await kubectl get --raw /readyz
