@@ -1,6 +1,6 @@
 PYTHON ?= python3
 # Most tests wait on a cluster, so more of them can run at once than there are cores.
-JOBS ?= 8
+JOBS ?= 6
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check
 LOCK := $(BIN)/uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate --python-version 3.11

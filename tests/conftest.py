@@ -19,14 +19,18 @@ def pytest_configure(config):
         config.pluginmanager.register(Run())
 
 
+def _rank(item):
+    """Tests that need no server go first, and then the longest. One that starts a cluster waits."""
+    long = item.path.name == "test_handover.py" and not item.get_closest_marker("own_cluster")
+    return {"kubelet": 1 if long else 2, "apiserver": 3}.get(item.path.parent.name, 0)
+
+
 def pytest_collection_modifyitems(items):
-    """The longest tests go first. Those that start a cluster wait until the first rush is over."""
-    items.sort(
-        key=lambda item: (
-            item.path.parent.name != "kubelet",
-            item.path.name != "test_handover.py" or bool(item.get_closest_marker("own_cluster")),
-        )
-    )
+    items.sort(key=_rank)
+    # One kubelet test leads, so that the images are built while the serverless tests run.
+    if opener := next((item for item in items if _rank(item) == 1), None):
+        items.remove(opener)
+        items.insert(0, opener)
 
 
 @pytest.fixture

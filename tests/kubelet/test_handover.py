@@ -47,7 +47,8 @@ def test_an_outage_in_mid_trial_does_not_fail_a_good_revision(make, cluster):
             pool.map(lambda w: w.release(**w.with_lease_check(probation="45s")), workloads)
         )
         pods = list(pool.map(trials.on_trial, workloads, revisions))
-    with cluster.outage():
+    # As leader, the Go controller exits if an API server answers it but is unhealthy for 10 s.
+    with cluster.balanced_outage():
         throughout(12, lambda: all(pod.get("/readyz").status == 503 for pod in pods), every=0.5)
     for workload, revision in zip(workloads, revisions, strict=True):
         assert trials.verdict(workload, revision).standing == "proven"

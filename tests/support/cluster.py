@@ -110,6 +110,15 @@ class Cluster:
             (self.folder / "outage").unlink()
             eventually(self._api_is_ready)
 
+    @contextlib.contextmanager
+    def balanced_outage(self):
+        """As behind a load balancer, pods reach the new API server only once it is ready."""
+        rule = f"INPUT --source {node_config.POD_RANGE} -p tcp --syn --dport 6443 -j REJECT".split()
+        with self.outage():
+            self._on_node("/usr/sbin/iptables", "--wait", "--insert", *rule)
+            yield
+        self._on_node("/usr/sbin/iptables", "--wait", "--delete", *rule)
+
     def _connection(self, timeout):
         return http.client.HTTPSConnection(
             node_config.ADDRESS, 6443, timeout=timeout, context=self._tls
@@ -181,7 +190,7 @@ class Cluster:
             eventually(lambda: (self.folder / "up").exists() or node.poll() is not None, 600)
 
     def _on_node(self, *command):
-        enter = ("--user", "--setuid=0", "--setgid=0", "--mount", "--pid")
+        enter = ("--user", "--setuid=0", "--setgid=0", "--mount", "--pid", "--net")
         run("nsenter", f"--target={self._init}", *enter, *command)
 
     def join_network(self):

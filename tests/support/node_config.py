@@ -4,6 +4,7 @@ import json
 
 from tests.support.images import BUSYBOX
 
+POD_RANGE = "10.244.0.0/22"
 ADDRESS = "10.200.0.1"
 
 
@@ -86,6 +87,6 @@ def _network():
         "type": "bridge",
         "isDefaultGateway": True,
         "hairpinMode": True,
-        "ipam": {"type": "host-local", "subnet": "10.244.0.0/22"},
+        "ipam": {"type": "host-local", "subnet": POD_RANGE},
     }
     return {"cniVersion": "1.0.0", "name": "pods", "plugins": [bridge]}
