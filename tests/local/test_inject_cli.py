@@ -40,9 +40,10 @@ def test_it_follows_kustomize_and_comes_back_after_it(tmp_path, policy):
     [
         (f"{APP}---\nkind: [".encode(), "in.yaml, document 2: it is not valid YAML"),
         (APP.encode("utf-16"), "in.yaml is not UTF-8 text"),
+        (APP.replace("\n", "\r").encode(), "in.yaml ends its lines with CR alone"),
         (None, "larger than the limit of 100 MB"),
     ],
-    ids=["syntax", "encoding", "size"],
+    ids=["syntax", "encoding", "line ends", "size"],
 )
 def test_bad_input_exits_2_and_writes_no_manifest(tmp_path, policy, content, message):
     with (tmp_path / "in.yaml").open("wb") as file:

@@ -83,6 +83,8 @@ class Stream:
         self.manifests: list[Manifest] = []
         self._tail = ""
         spans = _json_values(text)
+        if not spans and "\r" in text and "\n" not in text:
+            raise InputError(f"{source} ends its lines with CR alone; save it with LF or CRLF")
         self._is_json, self._is_list = bool(spans), False
         done, line, counted = 0, 1, 0
         for number, (start, end) in enumerate(spans or _yaml_documents(text), 1):
