@@ -10,10 +10,21 @@ from truready.grants.roles import manifests
 from truready.policy.load import load_policy
 
 
+def _control_plane(tmp_path_factory):
+    return ControlPlane(servers(), tmp_path_factory.mktemp("control-plane"))
+
+
 @pytest.fixture(scope="package")
-def cluster(tmp_path_factory):
-    with ControlPlane(servers(), tmp_path_factory.mktemp("control-plane")) as plane:
+def shared_cluster(tmp_path_factory):
+    with _control_plane(tmp_path_factory) as plane:
         yield plane
+
+
+@pytest.fixture
+def cluster(request, tmp_path_factory, stack):
+    if not request.node.get_closest_marker("own_cluster"):
+        return request.getfixturevalue("shared_cluster")
+    return stack.enter_context(_control_plane(tmp_path_factory))
 
 
 @pytest.fixture

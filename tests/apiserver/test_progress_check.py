@@ -8,17 +8,11 @@ from tests.support.bulk import create_many
 from tests.support.programs import servers
 from tests.support.waiting import throughout
 from tests.support.web import fetch
-from truready.demo.control_plane import ControlPlane
 from truready.demo.processes import Child, free_port
 
 
-@pytest.fixture
-def cluster(tmp_path_factory):
-    """The manager works in every namespace, and would really fail on what other tests leave."""
-    with ControlPlane(servers(), tmp_path_factory.mktemp("control-plane")) as plane:
-        yield plane
-
-
+# The manager works in every namespace, and would really fail on what other tests leave.
+@pytest.mark.own_cluster
 def test_kube_controller_manager_passes_when_idle_and_when_busy(
     space, cluster, sidecar, tmp_path, stack
 ):
