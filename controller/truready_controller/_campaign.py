@@ -157,7 +157,8 @@ class Campaign:
 
     async def _rest(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._news.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await self._news.wait()
         self._news.clear()
 
     async def _watch(self) -> None:
@@ -187,7 +188,11 @@ def _stamp() -> str:
 
 
 async def _cancel(task: asyncio.Task[None]) -> None:
-    """End a task, and raise what it raised."""
-    task.cancel()
-    with contextlib.suppress(asyncio.CancelledError):
-        await task
+    """End a task, and raise what it raised.
+
+    This insists, since a renewal that lost one cancellation would hold the Lease for no work.
+    """
+    while task.cancel():
+        await asyncio.wait({task}, timeout=0.1)
+    if not task.cancelled():
+        task.result()

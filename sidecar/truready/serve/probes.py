@@ -57,7 +57,8 @@ class ProbeHandler:
         self._held += 1
         try:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._board.until(settled), seconds)
+                async with asyncio.timeout(seconds):
+                    await self._board.until(settled)
         finally:
             self._held -= 1
 
