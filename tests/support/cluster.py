@@ -177,6 +177,7 @@ class Cluster:
                     *("nsenter", f"--target={owner.pid}", "--user", "--setuid=0", "--setgid=0"),
                     *("unshare", "--net", "--pid", "--mount", "--uts", "--ipc", "--mount-proc"),
                     *("--fork", "--kill-child", "bash", "node.sh"),
+                    *(node_config.ADDRESS, node_config.POD_RANGE),
                 ],
                 cwd=self.folder,
                 env={"PATH": "/usr/bin:/bin"},

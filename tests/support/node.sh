@@ -4,7 +4,7 @@
 # everything else, and the host's routes, firewall and sysctls are as they were.
 set -euo pipefail
 here=$PWD
-address=10.200.0.1
+address=$1 pod_range=$2
 export HOME=$here KUBECONFIG=$here/kubeconfig PATH=$here/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
 # Linux may share the CPU among process sessions first (autogroup), and each container is one. Without
@@ -73,7 +73,7 @@ daemon kube-controller-manager --kubeconfig=kubeconfig --leader-elect=false --ku
   --node-monitor-grace-period=10m --root-ca-file=pki/ca.crt --service-account-private-key-file=pki/sa.key
 daemon kube-scheduler --kubeconfig=kubeconfig --leader-elect=false
 daemon kubelet --kubeconfig="$KUBECONFIG" --config=kubelet.json --node-ip=$address
-daemon kube-proxy --kubeconfig=kubeconfig --cluster-cidr=10.244.0.0/22 --conntrack-max-per-core=0 \
+daemon kube-proxy --kubeconfig=kubeconfig --cluster-cidr=$pod_range --conntrack-max-per-core=0 \
   --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0
 await kubectl wait --for=condition=Ready --timeout=2s node/node
 await kubectl get serviceaccount/default
