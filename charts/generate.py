@@ -14,7 +14,7 @@ import yaml
 
 from truready.checks import KINDS
 from truready.core.policy.model import MAX_CHECKS
-from truready.core.policy.rules import Rule, as_value
+from truready.core.policy.rules import Rule, as_list, as_value
 from truready.manifests import rbac
 from truready.manifests.fence import fence
 from truready.manifests.inject import containers, volumes
@@ -73,11 +73,13 @@ def _values() -> str:
     by_hand = (CHART / "values.yaml").read_text().partition(_DEFAULTS)[0]
     sidecar = containers.sidecar("", Options(), (HTTP_PORT, GRPC_PORT))
     defaults = {
+        "minReadySeconds": Options().min_ready_seconds,
         "controller": Options().controller,
         "ports": {"http": HTTP_PORT, "grpc": GRPC_PORT},
         **{key: sidecar[key] for key in ("resources", "securityContext")},
     }
     comments = {
+        "minReadySeconds": "# A restarting kubelet calls a failing pod Ready for some seconds.\n",
         "controller": "# The controller's gRPC health server.\n",
         "ports": "# The sidecar's. `grpc: 0` turns that one off.\n",
     }
@@ -94,21 +96,25 @@ def _container() -> Iterator[str]:
     next(v for v in sidecar["env"] if v["name"] == "TRUREADY_LOG_FORMAT")["value"] = "<log>"
     next(v for v in sidecar["env"] if v["name"] == "TRUREADY_GRPC")["value"] = "<listen>"
     env = sidecar.pop("env")
-    mounted = {
-        "env": [*env, volumes.STATE_VARIABLE, volumes.SWITCH_VARIABLE],
-        "volumeMounts": [volumes.STATE_MOUNT, volumes.SWITCH_MOUNT],
-    }
-    with_state, without = (
+    mounted = {"env": [*env, volumes.SWITCH_VARIABLE], "volumeMounts": [volumes.SWITCH_MOUNT]}
+    with_switch, without = (
         re.sub(_GRPC_PORT_LINES, _IF_GRPC, _yaml([sidecar | more]))
         for more in (mounted, {"env": env})
     )
-    items = _yaml([volumes.STATE, volumes.SWITCH])
-    yield _define("stateVolume", "Items for the pod's volumes.", items)
+    yield _define("switchVolume", "An item for the pod's volumes.", _yaml([volumes.SWITCH]))
+    yield _define(
+        "minReadySeconds",
+        "The key for a workload's spec. It keeps the old pods through a restart of kubelet.",
+        _VALUES,
+        "{{- if and $values.enabled (not $values.observe) -}}",
+        f'minReadySeconds: {{{{ dig "minReadySeconds" {options.min_ready_seconds} $values }}}}',
+        "{{- end }}",
+    )
     yield _define(
         "sidecar",
         "The sidecar, as an item for a list of containers.",
         *(_VALUES, '{{- $_ := include "truready.checks" . -}}', without),
-        "{{- if .volumes }}" + with_state.removeprefix(without),
+        "{{- if .volumes }}" + with_switch.removeprefix(without),
         "{{- end }}",
     )
     yield _define(
@@ -151,7 +157,7 @@ def _rule(rule: Rule) -> str:
         "verbs": f"(list {' '.join(map(json.dumps, rule.verbs))})",
         "resource": as_value(rule.resource).template,
         "url": as_value(rule.url).template,
-        "names": f"(list {' '.join(as_value(name).template for name in rule.names)})",
+        "names": as_list(rule.names).template,
         "namespaces": as_value(rule.namespaces).template,
     }
     pairs = "".join(f'\n      "{key}" {value}' for key, value in fields.items())

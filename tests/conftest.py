@@ -1,6 +1,5 @@
 import contextlib
 import os
-import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,7 +7,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support import waiting  # noqa: E402
-from tests.support.programs import ROOT, helm, run  # noqa: E402
+from tests.support.packaging import packaged_charts  # noqa: E402
 from tests.support.releases import COMMITS, Release  # noqa: E402
 from tests.support.run_plugin import Run  # noqa: E402
 from tests.support.sidecar import Sidecar  # noqa: E402
@@ -111,14 +110,7 @@ def stack():
 
 @pytest.fixture(scope="session")
 def charts(tmp_path_factory):
-    """A copy of the charts, each with the library chart built in."""
-    folder = tmp_path_factory.mktemp("charts")
-    for source in (ROOT / "charts", ROOT / "tests/charts"):
-        shutil.copytree(source, folder, dirs_exist_ok=True)
-    for chart in folder.glob("*/Chart.yaml"):
-        if "dependencies" in chart.read_text():
-            run(helm(4), "dependency", "update", "--skip-refresh", chart.parent)
-    return folder
+    return packaged_charts(tmp_path_factory.mktemp("charts"))
 
 
 @pytest.fixture

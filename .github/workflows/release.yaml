@@ -1,4 +1,4 @@
-# On a tag such as v0.1.0: pushes both images for amd64 and arm64, and attaches the charts to a release.
+# On a tag such as v0.2.0: pushes both images for amd64 and arm64, and attaches the charts to a release.
 # Set the variable IMAGE_PREFIX (registry and owner), and the secrets REGISTRY_USER and REGISTRY_PASSWORD.
 name: release
 
@@ -34,6 +34,8 @@ jobs:
       - uses: actions/checkout@v4
       - uses: docker/setup-qemu-action@v3
       - uses: docker/setup-buildx-action@v3
+      - name: Make the sidecar's image the default of inject
+        run: sed -i "s#^IMAGE_REPOSITORY = .*#IMAGE_REPOSITORY = \"$IMAGE_PREFIX/truready\"#" sidecar/truready/__init__.py
       - name: Build and push
         env:
           REGISTRY_USER: ${{ secrets.REGISTRY_USER }}
@@ -57,7 +59,8 @@ jobs:
       - uses: azure/setup-helm@v4
       - name: Package the charts
         run: |
-          sed -i -E "s#repository: (truready[-a-z]*)\$#repository: $IMAGE_PREFIX/\1#" charts/*/values.yaml
+          sed -i "s#repository: \"\"#repository: $IMAGE_PREFIX/truready#" charts/truready/values.yaml
+          sed -i "s#repository: \"\"#repository: $IMAGE_PREFIX/truready-task-controller#" charts/task-controller/values.yaml
           for chart in charts/*/Chart.yaml; do
             helm package --dependency-update --destination dist "$(dirname "$chart")"
           done

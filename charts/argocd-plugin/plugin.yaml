@@ -21,4 +21,7 @@ spec:
             kubectl kustomize .
           fi
         }
-        render | truready inject --namespace="$ARGOCD_APP_NAMESPACE" ${ARGOCD_ENV_FLAGS:---auto}
+        flags=${ARGOCD_ENV_FLAGS:---auto}
+        # The render has all the CRDs that there are.
+        if [[ " $flags " == *" --auto "* ]]; then flags+=" --no-crds"; fi
+        render | truready inject --namespace="$ARGOCD_APP_NAMESPACE" $flags

@@ -2,8 +2,9 @@
 replicas: 1
 
 image:
-  repository: truready-task-controller
-  tag: 0.1.0
+  # Where you have pushed Dockerfile.controller. Only a published chart has a default.
+  repository: ""
+  tag: 0.2.0
   # If set, it takes the tag's place.
   digest: ""
   pullPolicy: IfNotPresent

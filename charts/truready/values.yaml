@@ -18,8 +18,9 @@ fence: true
 mode: native
 
 image:
-  repository: truready
-  tag: 0.1.0
+  # Where you have pushed Dockerfile.sidecar. Only a published chart has a default.
+  repository: ""
+  tag: 0.2.0
   # If set, it takes the tag's place.
   digest: ""
   pullPolicy: IfNotPresent
@@ -54,6 +55,9 @@ networkPolicy:
   openOtherPorts: true
 
 # From here on, `make charts` writes the defaults of `truready inject`.
+
+# A restarting kubelet calls a failing pod Ready for some seconds.
+minReadySeconds: 30
 
 # The controller's gRPC health server.
 controller: 127.0.0.1:15482

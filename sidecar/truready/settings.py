@@ -34,6 +34,8 @@ class Pod:
     revision: str = ""
     hostname: str = ""
     host_network: bool = False
+    #: Where kubelet and Services reach it. Empty outside a pod.
+    ip: str = ""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import yaml
 from tests.support.charts import crd, rule
 from tests.support.injection import drafted, workload
 from tests.support.leases import renewing
-from tests.support.programs import TRUREADY, run
+from tests.support.programs import TRUREADY, client, run
+from tests.support.servers import Site
 from tests.support.waiting import eventually
 
 MARK = "truready.dev/workload"
@@ -78,3 +79,31 @@ def test_each_resource_of_an_access_check_is_asked_about(space, sidecar):
     car.fails_with(f"may not list secrets in {space.name}, nor list jobs.batch in")
     space.grant("app", rule("secrets", "list"), rule("jobs.batch", "list"))
     car.passes()
+
+
+def test_a_lease_is_found_among_those_that_the_chart_grants_with_no_right_on_another(
+    space, granted_sidecar, kubeconfig
+):
+    policy = 'checks: [{name: lease, lease: "*", among: [lock, lock-old], release: true}]'
+    car = granted_sidecar(policy, *POD)
+    with renewing(space, "op-6d4b75cb6d-x7k2p_1"):
+        eventually(lambda: car.get("/status").json()["leadership"]["role"] == "leader")
+        eventually(lambda: space.get("Lease", "lock")["metadata"].get("labels") == {MARK: "op"})
+
+    flags = (f"--kubeconfig={kubeconfig}", f"--namespace={space.name}")
+    for verb, what in (("list", "leases"), ("patch", "leases/kube-scheduler")):
+        assert run(client("kubectl"), "auth", "can-i", verb, what, *flags, check=False).returncode
+
+
+def test_the_built_in_roles_that_a_draft_trusts_with_a_lease_may_write_one(space):
+    rules = space.get("ClusterRole", "system:aggregate-to-edit")["rules"]  # and `admin` has `edit`
+    assert any("leases" in rule["resources"] and "update" in rule["verbs"] for rule in rules)
+
+
+def test_with_no_election_the_only_pods_queues_are_read(granted_sidecar):
+    page = 'workqueue_depth{name="q"} 1\nworkqueue_work_duration_seconds_count{name="q"} 3'
+    with Site({"/": (200, page)}) as site:
+        car = granted_sidecar(
+            f'checks: [lease: "*", {{progress: "{site.url}/", within: 1s}}]', *POD
+        )
+        car.shows("warning: the queue q has work pending")

@@ -3,6 +3,7 @@
 Real controllers' manifests are added from the folder in TRUREADY_TEST_MANIFESTS.
 """
 
+import bisect
 import json
 import os
 import urllib.error
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.charts import mounting
+from tests.support.charts import config_map, may_hold_leases, mounting
 from tests.support.injection import auto_inject, checks_of, inject, objects, uninject, workload
 from tests.support.programs import ROOT, client, run
 
@@ -84,7 +85,8 @@ def test_server_side_apply_shows_no_drift(space, cluster):
     container = mounts | {"args": ["--leader-elect"], "livenessProbe": {"httpGet": {"port": 1}}}
     app = workload(container=container, pod=pod | {"automountServiceAccountToken": False})
     flags = {"handover": "forced", "liveness": True, "cpu_limit": "0.5", "image_pull_secret": "a"}
-    text = auto_inject(yaml.safe_dump(app), namespace=space.name, **flags)
+    others = [config_map(a="1"), *may_hold_leases(space.name)]
+    text = auto_inject(yaml.safe_dump_all([app, *others]), namespace=space.name, **flags)
     kubectl = (client("kubectl"), f"--kubeconfig={cluster.kubeconfig}", f"--namespace={space.name}")
 
     def apply():
@@ -94,14 +96,17 @@ def test_server_side_apply_shows_no_drift(space, cluster):
     first = apply()
 
     assert run(*kubectl, "diff", "--server-side", "-f=-", input=text).stdout == ""
-    assert [item["metadata"].get("generation") for item in apply()] == [1, None, None, 1, 1]
+    assert [item["metadata"].get("generation") for item in apply()] == [1, *[None] * 5, 1, 1]
     assert list(differences(objects(text), first)) == []
     # An atomic field is compared whole, so none may gain a default.
-    assert first[3]["spec"]["matchConstraints"] == objects(text)[3]["spec"]["matchConstraints"]
+    assert first[6]["spec"]["matchConstraints"] == objects(text)[6]["spec"]["matchConstraints"]
     live, wanted = (items[0]["spec"]["template"]["spec"] for items in (first, objects(text)))
-    assert live["initContainers"][1]["env"] == wanted["initContainers"][1]["env"]
+    assert live["initContainers"][0]["env"] == wanted["initContainers"][0]["env"]
     assert (
-        live["volumes"][2]["projected"]["sources"] == wanted["volumes"][2]["projected"]["sources"]
+        live["volumes"][0]["downwardAPI"]["items"] == wanted["volumes"][0]["downwardAPI"]["items"]
+    )
+    assert (
+        live["volumes"][1]["projected"]["sources"] == wanted["volumes"][1]["projected"]["sources"]
     )
 
 
@@ -124,3 +129,42 @@ def test_the_servers_own_parsers_accept_the_text(space, cluster, dump):
         input=result,
     )
     assert done.stdout.count("created (server dry run)") == 5
+
+
+@pytest.mark.parametrize(
+    "budget",
+    [
+        {"limits": {"cpu": "100m", "memory": "64Mi"}},
+        {"requests": {"cpu": "5m", "memory": "32Mi"}},
+        {"requests": {"memory": "32Mi"}, "limits": {"memory": "64M"}},
+    ],
+)
+def test_a_pod_with_a_budget_of_its_own_is_admitted_in_the_same_class(space, budget):
+    def admitted(app):
+        spec = app["spec"]["template"]["spec"] | {"serviceAccountName": "app"}
+        pod = {"metadata": {"name": "a"}, "spec": spec}
+        return space.cluster.call("POST", f"{space.path('Pod')}?dryRun=All", pod)
+
+    app = workload(pod={"resources": budget})
+    before, after = admitted(app), admitted(objects(inject(yaml.safe_dump(app)))[0])
+
+    assert after["status"]["qosClass"] == before["status"]["qosClass"]
+    assert after["spec"]["resources"] != before["spec"]["resources"]
+
+
+@pytest.mark.parametrize("line", ["a: b\n", '<"é">\n'])
+def test_the_largest_config_that_is_frozen_can_be_applied(space, cluster, line):
+    mounts, pod = mounting("c")
+
+    def injected(lines):
+        settings = config_map(**{f"{number}.yaml": line * lines for number in range(10)})
+        text = yaml.safe_dump_all([workload(container=mounts, pod=pod), settings])
+        return inject(text, config="freeze", namespace=space.name)
+
+    most = bisect.bisect(range(8192), False, key=lambda n: "downwardAPI" not in injected(n + 1))
+    assert most > 500
+    # This keeps the whole workload in one annotation, beside the record of the injection.
+    flags = (f"--kubeconfig={cluster.kubeconfig}", f"--namespace={space.name}", "--filename=-")
+    run(client("kubectl"), "apply", *flags, input=injected(most))
+    kept = space.get("Deployment", "app")["spec"]["template"]["metadata"]["annotations"]
+    assert set(kept.values()) == {line * most}

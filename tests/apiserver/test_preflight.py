@@ -115,6 +115,16 @@ def test_a_binding_that_helm_will_delete_narrows_the_role(release):
     assert list(release.findings()) == ["RoleNarrowed"]
 
 
+@pytest.mark.parametrize(("args", "advises"), [([], False), (["--leader-elect"], True)])
+def test_only_a_controller_that_elects_is_advised_to_surge(release, args, advises):
+    release.next["role"] = role(rule("*.*", "*"))
+    spec = release.install().next["app"]["spec"]
+    spec["strategy"] = {"type": "Recreate"}
+    spec["template"]["spec"]["containers"][0]["args"] = args
+    said = release.preflight().stdout
+    assert ("NoOldPodKept" in said, "maxSurge" in said) == (True, advises)
+
+
 def test_a_frozen_config_may_be_overwritten(release):
     text = yaml.safe_dump_all(release.next.values())
     release.install(auto_inject(text, namespace=release.space.name, config="freeze"))

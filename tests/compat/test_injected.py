@@ -41,7 +41,7 @@ FORMS = {
 def test_its_records_are_undone_exactly(release, tmp_path, form, policy, flags):
     source = FORMS[form]((release.root / "tests/golden/widgets.yaml").read_text())
     (tmp_path / "policy.yaml").write_text(policy)
-    inject = ("inject", f"--policy={tmp_path / 'policy.yaml'}", *flags)
+    inject = ("inject", f"--policy={tmp_path / 'policy.yaml'}", "--image=sidecar", *flags)
     injected = subprocess.check_output([release.program, *inject], input=source.encode()).decode()
     assert "truready.dev/injected" in injected
 

@@ -87,6 +87,17 @@ def test_how_long_a_leader_must_last(settle, leaders_check, seconds):
     assert next(now for now in range(200) if not verifier.obstacle(well, now)) == seconds
 
 
+@pytest.mark.parametrize(
+    ("settle", "now", "well_for"), [(None, 19, 0), (None, 40, 40), (60, 40, 0)]
+)
+def test_a_leader_that_has_lasted_the_shortest_time_is_well_if_the_time_runs_out(
+    settle, now, well_for
+):
+    verifier, well = Verifier(settle), report(pod("new", role="leader"), state="complete")
+    assert all(verifier.obstacle(well, at) for at in (0, now))
+    assert verifier.well_for == well_for
+
+
 def test_a_queue_that_is_stuck_all_along_fails_the_release():
     verifier = Verifier(None)
 

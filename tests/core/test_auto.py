@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.support.charts import binding, crd, mounting, role, rule
+from tests.support.charts import binding, crd, may_hold_leases, role, rule
 from tests.support.injection import (
     auto_inject,
     checks_of,
@@ -21,8 +21,8 @@ PROBE = {"livenessProbe": {"httpGet": {"port": 1}}}
 ELECTS = PROBE | {"args": ["--leader-elect"]}
 
 
-def automatic(*documents, **options):
-    text = yaml.safe_dump_all(documents)
+def automatic(*documents, elects=True, **options):
+    text = yaml.safe_dump_all([*documents, *(may_hold_leases() if elects else [])])
     result = auto_inject(text, **options)
     assert uninject(result) == text
     return objects(result)
@@ -44,7 +44,7 @@ def is_injected(found):
 )
 def test_what_is_a_controller(kind, name, verbs, expected):
     rbac = [role(rule("pods", *verbs)), binding()] * bool(verbs)
-    assert is_injected(automatic(workload(kind, name, PROBE), *rbac)[0]) == expected
+    assert is_injected(automatic(workload(kind, name, PROBE), *rbac, elects=False)[0]) == expected
 
 
 def rolling(**limits):
@@ -74,10 +74,10 @@ SCALER |= {"metadata": {"name": "a"}, "spec": {"scaleTargetRef": {"name": "app"}
     ],
 )
 def test_a_forced_handover_gets_a_standby(spec, options, changes):
-    source, warnings = workload(container=ELECTS, **spec), []
-    found = automatic(source, warnings=warnings, **{"handover": "forced"} | options)[0]
+    source, said = workload(container=ELECTS, **spec), []
+    found = automatic(source, said=said, min_ready_seconds=0, **{"handover": "forced"} | options)[0]
     assert found["spec"] | {"template": 0} == source["spec"] | changes | {"template": 0}
-    assert ("--keep-replicas declines" in " ".join(warnings)) == bool(changes)
+    assert ("Sets " in said[0]) == bool(changes)
 
 
 def test_an_autoscaler_keeps_its_say():
@@ -87,15 +87,8 @@ def test_an_autoscaler_keeps_its_say():
     )
 
 
-@pytest.mark.parametrize(("flags", "frozen"), [({}, True), ({"config": "live"}, False)])
-def test_a_forced_handover_freezes_its_config_unless_told(flags, frozen):
-    mounts, pod = mounting("c")
-    found = automatic(workload(container=ELECTS | mounts, pod=pod), handover="forced", **flags)
-    assert ("truready-freeze" in str(found[0]["spec"])) == frozen
-
-
 def test_crds_beside_the_input_are_checked_and_not_printed():
-    found = automatic(workload(container=ELECTS), crds=yaml.safe_dump(crd("a")))
+    found = automatic(workload(container=ELECTS), crds=yaml.safe_dump(crd("a")), elects=False)
     assert checks_of(found[0]["spec"]["template"])[-1].fields == ["spec.a"]
     assert [item["kind"] for item in found] == ["Deployment", "Role", "RoleBinding"]
 
@@ -108,11 +101,12 @@ def test_a_policy_adds_changes_and_drops():
       - {crd: tasks.example.com/v1, onFailure: warn}
       - {name: gone, drop: true}
     """
-    found = automatic(workload(container=ELECTS), crd("a"), policy=policy, warnings=(said := []))
+    app, said = workload(container=ELECTS), []
+    found = automatic(app, crd("a"), policy=policy, said=said, elects=False)
     lease, schema, phase = checks_of(found[0]["spec"]["template"])
     assert (lease.lease, lease.grace, phase.name) == ("lock", 120, "phase/config")
     assert (schema.fields, schema.on_failure) == (["spec.a"], "warn")
-    assert "names the check gone, which no draft has" in said[0]
+    assert "names the check gone, which no draft has" in said[1]
 
 
 @pytest.mark.parametrize(
@@ -135,7 +129,7 @@ def test_a_draft_goes_only_into_its_own_workload():
     assert "workload" not in str(sidecar_of(app["spec"]["template"])["env"][0])
     with pytest.raises(InputError, match="is for deployment/app, and not for deployment/web"):
         inject(text, drafted(text), names=["web"])
-    inject(text, warnings=(warnings := []))
+    inject(text, said=(warnings := []))
     assert "one policy goes into 2 workloads (app, web)" in warnings[-1]
 
 
@@ -177,12 +171,32 @@ WHOLE = {"limits": pair(1, "1Gi"), "requests": pair("1000m", "1024Mi")}
     ],
 )
 def test_the_sidecars_resources(own, flags, requests, limits, warns):
-    mounts, pod = mounting("c")
-    source = workload(container={"resources": own} | mounts, pod=pod)
-    template = injected_pod(source, warnings=(said := []), config="freeze", **flags)
+    template = injected_pod(workload(container={"resources": own}), said=(said := []), **flags)
     expected = {"requests": pair(*requests), "limits": pair(*limits)}
-    assert [c["resources"] for c in template["spec"]["initContainers"]] == [expected] * 2
+    assert sidecar_of(template)["resources"] == expected
     assert ("Burstable" in " ".join(said)) == warns
+
+
+@pytest.mark.parametrize(
+    ("budget", "raised", "own"),
+    [
+        (
+            {"requests": pair("100m", "64Mi"), "limits": pair(1, "128M")},
+            {"requests": pair("110m", "160Mi"), "limits": pair("1500m", "321608Ki")},
+            {},
+        ),
+        ({"limits": pair("100m", "64Mi")}, {"limits": pair("350m", "256Mi")}, {}),
+        (WHOLE, dict.fromkeys(WHOLE, pair("1250m", "1216Mi")), {}),
+        (
+            {"limits": pair(None, "1Gi")},
+            {"limits": pair(None, "1216Mi")},
+            {"requests": {"cpu": "10m"}},
+        ),
+    ],
+)
+def test_a_budget_of_the_whole_pod_grows_by_the_sidecars_needs(budget, raised, own):
+    template = injected_pod(workload(pod={"resources": budget}))
+    assert (template["spec"]["resources"], sidecar_of(template)["resources"]) == (raised, own)
 
 
 @pytest.mark.parametrize(
@@ -205,5 +219,5 @@ def test_a_pull_secret_by_annotation_keeps_those_of_the_account():
     pod = objects(result := inject(text))[0]["spec"]["template"]["spec"]
     assert pod["imagePullSecrets"] == [{"name": "theirs"}, {"name": "ours"}]
     assert uninject(result) == text
-    injected_pod(source, warnings=(said := []))
-    assert "hides any that its service account has" in said[0]
+    injected_pod(source, said=(said := []))
+    assert "hides any that its service account has" in said[1]

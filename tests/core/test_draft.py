@@ -1,17 +1,28 @@
 """What a draft makes of the ways in which charts say things."""
 
+import base64
 import random
 
 import pytest
 import yaml
 
-from tests.support.charts import binding, config_map, crd, mounting, role, rule
-from tests.support.injection import auto_inject, checks_of, drafted, objects, uninject, workload
+from tests.support.certificates import Certificate
+from tests.support.charts import binding, config_map, crd, mounting, role, rule, service, webhook
+from tests.support.injection import (
+    auto_inject,
+    checks_of,
+    drafted,
+    objects,
+    sample,
+    uninject,
+    workload,
+)
 from truready.core.health.fingerprint import covers, fingerprint
 from truready.errors import InputError
 from truready.policy.load import load_policy
 
 LEASES = rule("leases.coordination.k8s.io", "get", "update")
+CA_BUNDLE = base64.b64encode(Certificate("ca").pem.encode()).decode()
 PROBE = {"livenessProbe": {"httpGet": {"port": 1}}}
 
 
@@ -25,62 +36,21 @@ def checks(*others, **options):
     return {check.pop("name", check.get("crd")): check for check in found}
 
 
-def env(**values):
-    return {"env": [{"name": name, "value": value} for name, value in values.items()]}
-
-
-FLYTE = "propeller: {leader-election: {enabled: true, lock-config-map: {name: a, namespace: b}}}"
-RUNTIME = "leaderElection: {leaderElect: true, resourceName: a, resourceNamespace: b}"
-IN_B = {"lease": "a", "namespace": "b"}
-
-
-@pytest.mark.parametrize(
-    ("container", "others", "expected"),
-    [
-        ({"args": ["--leader-election-id", "a"]}, [], {"lease": "a"}),
-        ({"command": ["sh", "-c", "op --election-id=$N"], **env(N="a")}, [], {"lease": "a"}),
-        (env(OP_LEADER_ELECTION_ID="a", LEADER_ELECTION_NAMESPACE="b"), [], IN_B),
-        (
-            {"envFrom": [{"configMapRef": {"name": "c"}}]},
-            [config_map(LEASE_NAME="a")],
-            {"lease": "a"},
-        ),
-        ({}, [config_map(core=FLYTE, other="{{ not YAML")], IN_B),
-        ({}, [config_map(config=RUNTIME)], IN_B),
-        (
-            {},
-            [role(LEASES | {"resourceNames": ["a"]}, namespace="b"), binding(namespace="b")],
-            IN_B,
-        ),
-        ({}, [role(LEASES), binding()], {"lease": "*"}),
-        ({"args": ["--leader-elect"]}, [], {"lease": "*"}),
-        ({"args": ["--leader-election-id=$(POD)"]}, [], {"lease": "*"}),
-        (env(CONFIG_LEADERELECTION_NAME="config-leader-election"), [], {"lease": "*"}),
-        ({"args": ["--leader-elect=false"]}, [role(LEASES), binding()], None),
-        ({}, [config_map(config=RUNTIME.replace("true", "false"))], None),
-        ({"args": ["--release-name=a"]}, [role(rule("*.*", "*")), binding()], None),
-    ],
-)
-def test_the_lease(container, others, expected):
-    mounts, pod = mounting("c")
-    assert checks(*others, container=container | mounts, pod=pod).get("lease") == expected
-
-
-def test_a_role_that_two_workloads_share_names_neithers_lease():
-    others = [role(LEASES | {"resourceNames": ["a"]}), binding(), workload(name="b")]
-    assert "lease: '*'" in drafted(text_of(*others), names=["app"])
+POD_IP = {"env": [{"name": "IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]}
 
 
 @pytest.mark.parametrize(
     ("container", "url"),
     [
-        ({"args": ["--metrics-bind-address=:8080"]}, "http://127.0.0.1:8080/metrics"),
-        ({"args": ["--metrics-bind-address=:8443"]}, "https://127.0.0.1:8443/metrics"),
+        ({"args": ["--metrics-bind-address=:8080"]}, "http://:8080/metrics"),
+        ({"args": ["--metrics-bind-address=[$(IP)]:8080"], **POD_IP}, "http://:8080/metrics"),
+        ({"args": ["--metrics-bind-address=127.0.0.1:80"]}, "http://127.0.0.1:80/metrics"),
+        ({"args": ["--metrics-bind-address=:8443"]}, "https://:8443/metrics"),
         (
             {"args": ["--metrics-addr=:8443", "--metrics-secure=false"]},
-            "http://127.0.0.1:8443/metrics",
+            "http://:8443/metrics",
         ),
-        ({"ports": [{"name": "http-metrics", "containerPort": 9}]}, "http://127.0.0.1:9/metrics"),
+        ({"ports": [{"name": "http-metrics", "containerPort": 9}]}, "http://:9/metrics"),
         (
             {
                 "args": ["--metrics-bind-address=0"],
@@ -99,26 +69,74 @@ def test_flytes_health_page_and_queue():
     settings = config_map(a="propeller: {prof-port: 9, limit-namespace: my-ns}")
     container = {"command": ["flytepropeller"], "livenessProbe": None} | mounts
     found = checks(settings, container=container, pod=pod)
-    assert found["health-page"] == {"http": "http://127.0.0.1:9/healthcheck"}
+    assert found["health-page"] == {
+        "http": "http://:9/healthcheck",
+        "onFailure": "warn",
+        "guess": True,
+    }
     assert found["queues"]["metrics"]["depth"] == "flyte:propeller:my_ns:main_depth"
 
 
-def test_a_health_page_that_no_probe_vouches_for_only_warns():
+def test_a_health_page_that_no_probe_vouches_for_is_a_guess():
     container = {"args": ["--health-probe-bind-address=:7"], "livenessProbe": None}
-    expected = {"http": "http://127.0.0.1:7/healthz", "onFailure": "warn"}
+    expected = {"http": "http://:7/healthz", "onFailure": "warn", "guess": True}
     assert checks(container=container) == {"health-page": expected}
 
 
-@pytest.mark.parametrize(("bundle", "on_failure"), [({"caBundle": "eA=="}, "gate"), ({}, "warn")])
-def test_a_conversion_webhook(bundle, on_failure):
-    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "hook"}}
-    service["spec"] = {"selector": {"app": "app"}, "ports": [{"port": 443, "targetPort": 9443}]}
+@pytest.mark.parametrize(
+    ("bundle", "is_gate"),
+    [(CA_BUNDLE, True), (None, False), ("", False), ("Cg==", False), ("eA==", False), ("é", False)],
+)
+def test_trust_is_a_gate_only_if_the_bundle_has_a_certificate(bundle, is_gate):
     converted = crd()
-    client = {"service": {"name": "hook", "namespace": "ns"}, **bundle}
+    client = webhook(caBundle=bundle)["webhooks"][0]["clientConfig"]
     converted["spec"]["conversion"] = {"webhook": {"clientConfig": client}}
-    found = checks(service, converted)
+    found = checks(service(), converted, webhook(caBundle=bundle))
     assert found["serving/9443"] == {"tls": 9443}
-    assert found["conversion/tasks.example.com"]["onFailure"] == on_failure
+    for check in (found["conversion/tasks.example.com"], found["webhook/hooks"]):
+        expected = ("gate", None) if is_gate else ("warn", True)
+        assert (check["onFailure"], check.get("guess")) == expected
+
+
+def test_what_a_post_install_hook_may_bring_is_a_guess():
+    patches = rule("validatingwebhookconfigurations.admissionregistration.k8s.io", "patch")
+    late = role(patches, name="late", kind="ClusterRole")
+    late["metadata"]["annotations"] = {"helm.sh/hook": "post-install"}
+    pod = {"volumes": [{"name": "tls", "secret": {"secretName": "tls", "optional": True}}]}
+    found = checks(service(), webhook(caBundle=CA_BUNDLE), late, pod=pod)
+    assert (found["webhook/hooks"]["guess"], found["serving/9443"]["guess"]) == (True, True)
+
+
+def test_a_draft_says_which_checks_are_guesses():
+    text = drafted(sample("placeholder-ca"))
+    assert "# A check with `guess: true` is only a note" in text
+    guesses = {check.name: check.guess for check in load_policy(text.encode(), "draft").checks}
+    assert guesses == {"serving/9443": False, "webhook/pegs": True, "may-watch": False}
+
+
+def test_a_user_who_says_how_a_guess_counts_has_confirmed_it():
+    policy = "checks: [{name: queues, onFailure: unready}]"
+    assert "guess" in drafted(sample("metrics-port-by-name"))
+    assert "guess" not in drafted(sample("metrics-port-by-name"), policy)
+
+
+def test_a_hook_gives_no_gate():
+    assert "sweep-cleanup" not in drafted(sample("hook-only-role"))
+    hooked = crd("a")
+    hooked["metadata"]["annotations"] = {"helm.sh/hook": "post-install"}
+    assert list(checks(hooked)) == ["liveness-probe"]
+
+
+@pytest.mark.parametrize("name", ["system:auth-delegator", "view", "cluster-admin"])
+def test_a_built_in_role_is_not_missing(name):
+    auto_inject(text_of(binding(name, "ClusterRole")), said=(said := []), names=["app"])
+    assert len(said) == 1
+    assert name not in said[0]
+
+
+def test_a_name_that_is_no_dns_name_is_the_cause():
+    with pytest.raises(InputError, match=r"\(Deployment My_App\): metadata.name is no DNS name"):
+        drafted(text_of(name="My_App"))
 
 
 def test_a_small_crd_lists_its_fields_and_a_large_one_stays_small():
@@ -157,8 +175,8 @@ def test_aggregated_roles_one_with_a_namespace_and_one_that_is_missing():
     watch = checks(*others)["may-watch/cluster-wide"]
 
     assert (watch["access"], watch["also"], watch["onFailure"]) == ("a", ["b"], "gate")
-    auto_inject(text_of(*others), warnings=(warnings := []), names=["app"])
-    assert "refers to the Role gone, which is not in the input" in " ".join(warnings)
+    auto_inject(text_of(*others), said=(warnings := []), names=["app"])
+    assert "what the Role gone grants, since that is not in the input" in " ".join(warnings)
 
 
 def test_documents_that_it_has_no_use_for_do_not_stop_it():

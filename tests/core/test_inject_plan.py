@@ -3,17 +3,13 @@
 import json
 
 import pytest
+import yaml
 
-from tests.support.injection import checks_of, injected_pod, sidecar_of, workload
+from tests.support.injection import checks_of, inject, injected_pod, objects, sidecar_of, workload
 from truready.errors import InputError
-from truready.runtime.freeze import freeze
 
 HTTP = "checks: [http: 'http://127.0.0.1:1/']"
 PORTS = [{"name": "health", "containerPort": 8081}]
-CONFIG = {
-    "container": {"volumeMounts": [{"name": "c", "mountPath": "/c", "subPath": "a"}]},
-    "pod": {"volumes": [{"name": "c", "configMap": {"name": "c"}}]},
-}
 
 
 def lease(**options):
@@ -30,7 +26,7 @@ def test_the_controller_is_untouched_unless_asked():
 @pytest.mark.parametrize(
     ("get", "url", "headers"),
     [
-        ({"port": "health", "path": "/live"}, "http://127.0.0.1:8081/live", {}),
+        ({"port": "health", "path": "/live"}, "http://:8081/live", {}),
         ({"port": 1, "host": "::1"}, "http://[::1]:1/", {}),
         (
             {
@@ -39,7 +35,7 @@ def test_the_controller_is_untouched_unless_asked():
                 "path": "hc?x=1",
                 "httpHeaders": [{"name": "A", "value": "$(b)"}],
             },
-            "https://127.0.0.1:2/hc?x=1",
+            "https://:2/hc?x=1",
             {"A": "$(b)"},
         ),
     ],
@@ -96,7 +92,7 @@ def test_after_istio():
 
     template = injected_pod(source, liveness=True)
 
-    assert checks_of(template)[-1].http == "http://127.0.0.1:8081/live"
+    assert checks_of(template)[-1].http == "http://:8081/live"
     assert template["spec"]["initContainers"][0]["args"][1] == "15090,15020,15480"
     assert list(template["metadata"]["annotations"].values()) == ["15480"]
     assert template["spec"]["containers"][0] == proxy
@@ -104,38 +100,6 @@ def test_after_istio():
 
 def test_before_istio_nothing_waits_for_its_proxy():
     assert "startupProbe" not in sidecar_of(injected_pod(workload()))
-
-
-def test_freezing_leaves_tokens_live():
-    token = {
-        "name": "t",
-        "projected": {"sources": [{"configMap": {}}, {"serviceAccountToken": {}}]},
-    }
-    source = workload(
-        container={
-            "volumeMounts": [*CONFIG["container"]["volumeMounts"], {"name": "t", "mountPath": "/t"}]
-        },
-        pod={"volumes": [*CONFIG["pod"]["volumes"], token]},
-    )
-    pod = injected_pod(source, config="freeze")["spec"]
-    assert pod["containers"][0]["volumeMounts"] == [
-        {"name": "truready-frozen-0", "mountPath": "/c", "subPath": "a"},
-        {"name": "t", "mountPath": "/t"},
-    ]
-
-
-def test_a_frozen_copy_is_taken_once_and_anyone_can_read_it(tmp_path):
-    live, frozen = tmp_path / "live", tmp_path / "frozen"
-    (live / "..v1/deep").mkdir(parents=True)
-    frozen.mkdir()
-    (live / "..data").symlink_to("..v1")
-    source = live / "..v1/deep/a"
-    source.touch(0o600)
-    for text in ("old", "new"):
-        source.write_text(text)
-        freeze(live, frozen)
-    assert (frozen / "deep/a").read_text() == "old"
-    assert (frozen / "deep/a").stat().st_mode & 0o777 == 0o644
 
 
 def rolling(replicas, unavailable):
@@ -158,7 +122,10 @@ def rolling(replicas, unavailable):
             {"liveness": True},
             "no.? an httpGet",
         ),
-        (workload(**CONFIG), lease(handover="forced"), {}, "--freeze-config or --live-config"),
+        (workload(), HTTP, {"image": ""}, "the sidecar has no image"),
+        (workload(pod={"os": {"name": "windows"}}), HTTP, {}, "it runs on Windows"),
+        (workload(), lease(container="main"), {"container": "other"}, "named twice"),
+        (workload(), lease(container="other"), {}, "there is no container other"),
         (workload(pod={"hostNetwork": True}), HTTP, {"http_port": 2000}, "choose --http-port and"),
         (
             workload(pod={"hostNetwork": True}),
@@ -196,39 +163,86 @@ def test_require_leader_is_allowed_where_a_rollout_can_finish(source, options):
     )
 
 
+@pytest.mark.parametrize("flags", [{}, {"observe": True}, {"mode": "classic"}])
+def test_the_state_needs_no_volume_that_would_hold_up_a_drain(flags):
+    pod = injected_pod(workload(), **flags)["spec"]
+    switch = {"name": "truready-suspend", "optional": True}
+    assert pod["volumes"] == [{"name": "truready-suspend", "configMap": switch}]
+    assert "'TRUREADY_STATE_DIR', 'value': '/dev/shm/" in str(pod)
+
+
+PROFILE = {"securityContext": {"seccompProfile": {"type": "RuntimeDefault"}}}
+
+
 @pytest.mark.parametrize(
-    ("source", "expected"),
+    ("source", "has_profile"),
+    [(workload(), False), (workload(pod=PROFILE), True), (workload(container=PROFILE), True)],
+)
+def test_a_pod_that_may_be_under_anyuid_gets_no_seccomp_profile(source, has_profile):
+    assert ("seccompProfile" in sidecar_of(injected_pod(source))["securityContext"]) == has_profile
+
+
+def test_a_pod_that_mounts_its_own_token_gives_the_sidecar_one():
+    mount = {"name": "t", "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount"}
+    template = injected_pod(workload(container={"volumeMounts": [mount]}))
+    assert sidecar_of(template)["volumeMounts"][0]["mountPath"] == mount["mountPath"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "flags", "expected"),
     [
-        (workload(), None),
-        (workload(strategy={"type": "Recreate"}), "with Recreate, no old pod"),
-        (rolling(3, 3), "maxUnavailable of all replicas"),
-        (workload("StatefulSet"), "with a StatefulSet, no old pod"),
-        (workload(container={"envFrom": [{"configMapRef": {}}]}), "cannot be frozen"),
+        ({}, {}, {"minReadySeconds": 30}),
+        ({"minReadySeconds": 0}, {}, {"minReadySeconds": 30}),
+        ({"minReadySeconds": 60}, {}, {"minReadySeconds": 60}),
+        (
+            {"progressDeadlineSeconds": 20},
+            {},
+            {"minReadySeconds": 30, "progressDeadlineSeconds": 50},
+        ),
+        ({}, {"min_ready_seconds": 0}, {}),
+        ({}, {"observe": True}, {}),
+        ({"strategy": {"type": "Recreate"}}, {}, {}),
     ],
 )
-def test_each_limit_of_handover_that_applies_is_a_warning(source, expected):
-    warnings = []
-    injected_pod(source, lease(handover="forced"), warnings)
-    always = ["is not Available", "proves only that", "exits on losing the Lease"]
-    wanted = [*always, expected] if expected else always
-    wanted += ["with one replica"] * (source["spec"].get("replicas", 1) == 1)
-    wanted += ["give it a timeout of 6m"]
-    assert len(warnings) == len(wanted)
-    assert all(text in warning for text, warning in zip(wanted, warnings, strict=True))
+def test_a_new_pod_must_stay_ready_through_a_kubelet_restart(spec, flags, expected):
+    found = objects(inject(yaml.safe_dump(workload(**spec)), **flags))[0]["spec"]
+    assert {key: value for key, value in found.items() if "Seconds" in key} == expected
 
 
-@pytest.mark.parametrize("mode", ["native", "classic"])
-def test_the_state_is_kept_in_memory_that_only_the_sidecar_mounts(mode):
-    pod = injected_pod(workload(), mode=mode)["spec"]
-    volume, switch = pod["volumes"]
-    (sidecar,) = (
-        c for c in pod.get("initContainers", []) + pod["containers"] if "volumeMounts" in c
-    )
-    mount, _ = sidecar["volumeMounts"]
-    assert switch["configMap"] == {"name": "truready-suspend", "optional": True}
-    assert (sidecar["name"], mount["name"]) == ("truready", volume["name"])
-    assert volume["emptyDir"]["medium"] == "Memory"
-    assert {"name": "TRUREADY_STATE_DIR", "value": mount["mountPath"]} in sidecar["env"]
+def two_containers(helper=(), **annotations):
+    source = workload(container={"livenessProbe": {"httpGet": {"port": 1}}})
+    source["spec"]["template"]["spec"]["containers"].insert(0, {"name": "helper", **dict(helper)})
+    source["metadata"]["annotations"] = annotations
+    return source
+
+
+@pytest.mark.parametrize(
+    ("source", "keys", "flags"),
+    [
+        (two_containers(), {"container": "main"}, {}),
+        (two_containers(), {}, {"container": "main"}),
+        (two_containers(**{"truready.dev/container": "main"}), {}, {}),
+    ],
+    ids=["policy", "flag", "annotation"],
+)
+def test_each_way_to_name_the_container_reaches_inject_and_the_sidecar(source, keys, flags):
+    template = injected_pod(source, lease(handover="cooperative", **keys), liveness=True, **flags)
+    helper, main = template["spec"]["containers"]
+    assert (helper, main["livenessProbe"]["httpGet"]["path"]) == ({"name": "helper"}, "/livez")
+    assert "TRUREADY_CONTROLLER" in str(main["env"])
+    check = checks_of(template)[0]
+    assert (check.container, check.releases_early) == ("main", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "helpers", "releases"),
+    [("lock", "lock", False), ("*", "a", False), ("lock", "a", True)],
+)
+def test_a_lease_that_a_helper_may_hold_is_not_released_early(name, helpers, releases):
+    source = two_containers({"args": [f"--leader-election-id={helpers}"]})
+    template = injected_pod(source, lease(lease=name, release=True), said := [], container="main")
+    assert checks_of(template)[0].releases_early == releases
+    assert ("the container helper may hold the Lease" in said[0]) != releases
 
 
 def test_the_sidecar_is_told_its_addresses_and_has_time_to_open_its_port():
@@ -275,15 +289,17 @@ SURGE = "maxUnavailable: 0 and maxSurge: 1"
         (updating("DaemonSet", maxSurge="10%", maxUnavailable=0), None),
     ],
 )
-def test_a_rollout_that_keeps_no_old_pod_is_a_warning(source, advice):
-    def warned(policy, **flags):
-        injected_pod(source, policy, warnings := [], **flags)
-        return [advice in text for text in warnings if text.count("nothing is protected")]
+def test_a_rollout_that_keeps_no_old_pod_protects_nothing(source, advice):
+    def line(policy, **flags):
+        injected_pod(source, policy, said := [], **flags)
+        return said[0].partition("nothing stops a bad release: ")[2]
 
-    assert warned(HTTP) == warned(lease()) == [True] * bool(advice)
-    assert warned(HTTP, observe=True) == warned(lease(handover="cooperative")) == []
+    assert bool(line(HTTP)) == bool(line(lease(handover="cooperative"))) == bool(advice)
+    assert (advice or "") in line(lease())
+    assert "; set " not in line(HTTP) + line(lease(lease="*")), "it is not known to elect"
+    assert not line(HTTP, observe=True)
 
 
-def test_that_warning_never_advises_a_deadlock():
-    injected_pod(workload(strategy={"type": "Recreate"}), lease(require="leader"), warnings := [])
-    assert warnings[0].endswith(f"{SURGE}, and use `require: any`")
+def test_that_advice_is_never_a_deadlock():
+    injected_pod(workload(strategy={"type": "Recreate"}), lease(require="leader"), said := [])
+    assert said[0].endswith(f"{SURGE}, and use `require: any`.")

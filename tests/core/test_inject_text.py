@@ -135,7 +135,10 @@ def test_workloads_that_share_an_account_have_a_role_each():
 
 
 def test_workloads_that_share_a_lease_share_a_fence_while_either_needs_it():
-    both = inject(yaml.safe_dump_all([workload(name="a"), workload(name="b")]), FORCED)
+    two = yaml.safe_dump_all([workload(name="a"), workload(name="b")])
+    with pytest.raises(InputError, match="each would stop the other's leader"):
+        inject(two, FORCED)
+    both = inject(two, FORCED, names=["a", "b"])
     for text, count in ((both, 1), (uninject(both, "a"), 1), (uninject(both), 0)):
         assert [item["kind"] for item in objects(text)].count("ValidatingAdmissionPolicy") == count
 

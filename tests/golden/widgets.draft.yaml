@@ -1,19 +1,20 @@
 # Drafted by truready. Read it, and try it with --observe.
+# A check with `guess: true` is only a note until it has passed once.
 workload: "deployment/widgets"
 checks:
   # Its health.
-  - {name: liveness-probe, http: 'https://127.0.0.1:8081/hc?x=1', headers: {X-Probe: 'yes'}}
+  - {name: liveness-probe, http: 'https://:8081/hc?x=1', headers: {X-Probe: 'yes'}}
   # Its election.
-  - {name: lease, lease: widgets-lock, namespace: kube-system}
+  - {name: lease, lease: widgets-lock, namespace: kube-system, among: [widgets-lock]}
   # Its work queues.
-  - {name: queues, progress: 'http://127.0.0.1:9402/metrics', optional: true}
+  - {name: queues, progress: 'http://:9402/metrics', optional: true, guess: true}
   # Its webhooks and aggregated APIs.
   - {name: serving/9443, tls: 9443}
-  - {name: webhook/widgets, tls: 9443, webhook: widgets, onFailure: warn}
+  - {name: webhook/widgets, tls: 9443, webhook: widgets, onFailure: warn, guess: true}
   # Its CRDs, with this release's fields.
   - {crd: widgets.example.com/v1, onFailure: gate}
   # What the chart grants it.
   - {name: role/widgets, access: widgets.example.com, verbs: [list], onFailure: gate}
 
 # Could not tell:
-#  - who fills in the caBundle of widgets, so its check only warns: a gate would keep `helm install --wait` from ever running a post-install hook
+#  - who fills in the caBundle of widgets, so its check is a guess: a gate would keep `helm install --wait` from ever running a post-install hook

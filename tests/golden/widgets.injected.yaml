@@ -18,6 +18,25 @@ rules:
 - {apiGroups: [example.com], resources: [widgets, widgets/status], verbs: [list, patch]}
 - {apiGroups: [""], resources: [secrets], resourceNames: [tls], verbs: [get]}
 ---
+kind: ClusterRole
+apiVersion: rbac.authorization.k8s.io/v1
+metadata: {name: widgets-lock}
+rules:
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [widgets-lock], verbs: [update]}
+---
+kind: RoleBinding
+apiVersion: rbac.authorization.k8s.io/v1
+metadata: {name: widgets-lock, namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: widgets-lock}
+subjects: [{kind: ServiceAccount, name: widgets, namespace: shop}]
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: widgets, namespace: shop}
+data:
+  widgets.yaml: |
+    leaderElection: {enabled: true}
+---
 kind: RoleBinding
 apiVersion: rbac.authorization.k8s.io/v1
 metadata: {name: widgets, namespace: shop}
@@ -30,7 +49,7 @@ metadata:
   name: widgets
   namespace: shop
   annotations:
-    truready.dev/injected: "{\"format\":1,\"namespace\":\"shop\",\"observe\":false,\"undo\":[{\"at\":[\"spec\",\"template\",\"spec\",\"containers\",{\"name\":\"manager\"},\"env\",{\"name\":\"TRUREADY_CONTROLLER\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"containers\",{\"name\":\"manager\"},\"env\",{\"name\":\"TRUREADY_HTTP\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"containers\",{\"name\":\"manager\"},\"env\",{\"name\":\"TRUREADY_POD_NAME\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"containers\",{\"name\":\"manager\"},\"livenessProbe\"],\"value\":{\"httpGet\":{\"scheme\":\"HTTPS\",\"port\":\"health\",\"path\":\"hc?x=1\",\"httpHeaders\":[{\"name\":\"X-Probe\",\"value\":\"yes\"}]}},\"text\":\"  # over TLS\\n          httpGet:\\n            scheme: HTTPS\\n            port: health\\n            path: hc?x=1\\n            httpHeaders: [{name: X-Probe, value: \\\"yes\\\"}]\"},{\"at\":[\"spec\",\"template\",\"spec\",\"volumes\",{\"name\":\"truready-frozen-0\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"containers\",{\"name\":\"manager\"},\"volumeMounts\",{\"mountPath\":\"/etc/widgets\"},\"name\"],\"value\":\"config\",\"text\":\" \\\"config\\\"\"},{\"at\":[\"spec\",\"template\",\"spec\",\"initContainers\"],\"ifEmpty\":true},{\"at\":[\"spec\",\"template\",\"spec\",\"initContainers\",{\"name\":\"truready-freeze\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"volumes\",{\"name\":\"truready-state\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"volumes\",{\"name\":\"truready-suspend\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"initContainers\",{\"name\":\"truready\"}]},{\"at\":[\"metadata\",\"annotations\"],\"value\":null,\"text\":\"   # none yet\",\"ifEmpty\":true},{\"at\":[\"metadata\",\"annotations\",\"truready.dev/injected\"]}]}"
+    truready.dev/injected: "{\"format\":1,\"namespace\":\"shop\",\"observe\":false,\"undo\":[{\"at\":[\"spec\",\"minReadySeconds\"]},{\"at\":[\"spec\",\"template\",\"spec\",\"containers\",{\"name\":\"manager\"},\"env\",{\"name\":\"TRUREADY_CONTROLLER\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"containers\",{\"name\":\"manager\"},\"env\",{\"name\":\"TRUREADY_HTTP\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"containers\",{\"name\":\"manager\"},\"env\",{\"name\":\"TRUREADY_POD_NAME\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"containers\",{\"name\":\"manager\"},\"livenessProbe\"],\"value\":{\"httpGet\":{\"scheme\":\"HTTPS\",\"port\":\"health\",\"path\":\"hc?x=1\",\"httpHeaders\":[{\"name\":\"X-Probe\",\"value\":\"yes\"}]}},\"text\":\"  # over TLS\\n          httpGet:\\n            scheme: HTTPS\\n            port: health\\n            path: hc?x=1\\n            httpHeaders: [{name: X-Probe, value: \\\"yes\\\"}]\"},{\"at\":[\"spec\",\"template\",\"spec\",\"volumes\",{\"name\":\"truready-suspend\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"initContainers\"],\"ifEmpty\":true},{\"at\":[\"spec\",\"template\",\"spec\",\"initContainers\",{\"name\":\"truready\"}]},{\"at\":[\"spec\",\"template\",\"metadata\",\"annotations\",\"config.truready.dev/widgets.yaml-1cf78bc045\"]},{\"at\":[\"spec\",\"template\",\"spec\",\"volumes\",{\"name\":\"config\"}],\"value\":{\"name\":\"config\",\"configMap\":{\"name\":\"widgets\",\"defaultMode\":288}},\"text\":\"name: config\\n        configMap:\\n          name: widgets\\n          defaultMode: 0440\"},{\"at\":[\"metadata\",\"annotations\"],\"value\":null,\"text\":\"   # none yet\",\"ifEmpty\":true},{\"at\":[\"metadata\",\"annotations\",\"truready.dev/injected\"]}]}"
 spec:
   selector:
     matchLabels: &labels
@@ -41,6 +60,7 @@ spec:
       labels: *labels
       annotations:
         prometheus.io/port: '9402'
+        config.truready.dev/widgets.yaml-1cf78bc045: "leaderElection: {enabled: true}\n"
     spec:
       serviceAccountName: widgets
       containers:
@@ -76,54 +96,17 @@ spec:
           capabilities: {drop: [ALL]}
           seccompProfile: {type: RuntimeDefault}
         volumeMounts:
-        - name: "truready-frozen-0"
+        - name: "config"
           mountPath: /etc/widgets
 
       # Mounted above.
       volumes:
-      - name: config
-        configMap:
-          name: widgets
-          defaultMode: 0440
-      - name: "truready-frozen-0"
-        emptyDir: {}
-      - name: "truready-state"
-        emptyDir:
-          medium: "Memory"
-          sizeLimit: "4Mi"
+      - {"name": "config", "downwardAPI": {"items": [{"path": "widgets.yaml", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.annotations['config.truready.dev/widgets.yaml-1cf78bc045']"}}], "defaultMode": 288}}
       - name: "truready-suspend"
         configMap:
           name: "truready-suspend"
           optional: true
       initContainers:
-      - name: "truready-freeze"
-        image: "truready:test"
-        imagePullPolicy: "IfNotPresent"
-        args:
-        - "freeze"
-        - "/truready/0/live"
-        - "/truready/0/frozen"
-        terminationMessagePolicy: "FallbackToLogsOnError"
-        resources:
-          requests:
-            cpu: "10m"
-            memory: "96Mi"
-          limits:
-            memory: "192Mi"
-        securityContext:
-          runAsNonRoot: true
-          readOnlyRootFilesystem: true
-          allowPrivilegeEscalation: false
-          capabilities:
-            drop:
-            - "ALL"
-          seccompProfile:
-            type: "RuntimeDefault"
-        volumeMounts:
-        - name: "config"
-          mountPath: "/truready/0/live"
-        - name: "truready-frozen-0"
-          mountPath: "/truready/0/frozen"
       - name: "truready"
         image: "truready:test"
         imagePullPolicy: "IfNotPresent"
@@ -153,7 +136,7 @@ spec:
             - phase: config
             - lease: lock
               handover: forced
-            - http: https://127.0.0.1:8081/hc?x=1
+            - http: https://:8081/hc?x=1
               headers:
                 X-Probe: 'yes'
               name: own-liveness
@@ -183,6 +166,8 @@ spec:
             fieldRef:
               apiVersion: "v1"
               fieldPath: "metadata.uid"
+        - name: "TRUREADY_STATE_DIR"
+          value: "/dev/shm/truready-$(TRUREADY_POD_UID)"
         - name: "TRUREADY_POD_IP"
           valueFrom:
             fieldRef:
@@ -208,8 +193,6 @@ spec:
             fieldRef:
               apiVersion: "v1"
               fieldPath: "metadata.labels['controller-revision-hash']"
-        - name: "TRUREADY_STATE_DIR"
-          value: "/var/run/truready"
         - name: "TRUREADY_SUSPEND_DIR"
           value: "/var/run/truready-suspend"
         ports:
@@ -237,11 +220,10 @@ spec:
           initialDelaySeconds: 10
         restartPolicy: "Always"
         volumeMounts:
-        - name: "truready-state"
-          mountPath: "/var/run/truready"
         - name: "truready-suspend"
           mountPath: "/var/run/truready-suspend"
           readOnly: true
+  minReadySeconds: 30
 # The end of the controller.
 ---
 apiVersion: v1

@@ -18,6 +18,25 @@ rules:
 - {apiGroups: [example.com], resources: [widgets, widgets/status], verbs: [list, patch]}
 - {apiGroups: [""], resources: [secrets], resourceNames: [tls], verbs: [get]}
 ---
+kind: ClusterRole
+apiVersion: rbac.authorization.k8s.io/v1
+metadata: {name: widgets-lock}
+rules:
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [widgets-lock], verbs: [update]}
+---
+kind: RoleBinding
+apiVersion: rbac.authorization.k8s.io/v1
+metadata: {name: widgets-lock, namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: widgets-lock}
+subjects: [{kind: ServiceAccount, name: widgets, namespace: shop}]
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: widgets, namespace: shop}
+data:
+  widgets.yaml: |
+    leaderElection: {enabled: true}
+---
 kind: RoleBinding
 apiVersion: rbac.authorization.k8s.io/v1
 metadata: {name: widgets, namespace: shop}

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cluster import Cluster, missing
+from tests.support.packaging import packaged_charts
 from tests.support.run_plugin import FOLDER_VARIABLE
 from tests.support.space import Space
 from tests.support.task_controller import TaskController
@@ -30,6 +31,12 @@ def cluster(request, stack):
     turn = Path(os.environ[FOLDER_VARIABLE], "own.turn")
     fcntl.flock(stack.enter_context(turn.open("w")), fcntl.LOCK_EX)
     return _start("own")
+
+
+@pytest.fixture(scope="session")
+def charts(tmp_path_factory):
+    """Only one test restarts kubelet, and each rollout would wait 30 s for a pod."""
+    return packaged_charts(tmp_path_factory.mktemp("charts"), minReadySeconds=0)
 
 
 @pytest.fixture

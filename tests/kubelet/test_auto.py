@@ -11,6 +11,7 @@ from tests.support.operating import kubectl, truready
 from tests.support.operator import Operator
 from tests.support.programs import TRUREADY
 from tests.support.traffic import Traffic
+from tests.support.workload import QUICK_ROLLOUT
 
 pytestmark = pytest.mark.long
 
@@ -57,7 +58,15 @@ class ByKustomize(ByHelm):
             f"--image={images.SIDECAR}",
             f"--namespace={self.space.name}",
         )
-        command = (TRUREADY, "inject", *AUTO, *flags, "--output=kustomize", "app.yaml")
+        command = (
+            TRUREADY,
+            "inject",
+            *AUTO,
+            *QUICK_ROLLOUT,
+            *flags,
+            "--output=kustomize",
+            "app.yaml",
+        )
         self.space.cluster.run(*command, cwd=self.folder)
         kubectl(self, "apply", f"--kustomize={self.folder}")
 

@@ -64,7 +64,8 @@ def test_the_example_works_and_its_bad_release_stalls(space, stack, tmp_path):
         "--skip-refresh",
         chart := tmp_path / "examples/greeter/chart",
     )
-    values = {"image": name, "truready": SIDECAR_VALUES | {"networkPolicy": {"enabled": True}}}
+    sidecar = SIDECAR_VALUES | {"networkPolicy": {"enabled": True}, "minReadySeconds": 0}
+    values = {"image": name, "truready": sidecar}
     greeter = Workload(space, "greeter", chart, values)
     stack.callback(greeter.close)
 

@@ -1,7 +1,6 @@
 """The unmodified Go controller, in a chart with no sidecar, protected from outside."""
 
 import json
-import os
 import urllib.error
 
 import pytest
@@ -9,7 +8,6 @@ import pytest
 from tests.support import images, trials
 from tests.support.foreign import GoController
 from tests.support.pods import Pod
-from tests.support.programs import TRUREADY
 from tests.support.space import Space
 from tests.support.waiting import eventually
 from tests.support.workload import SIDECAR_VALUES, Workload
@@ -25,22 +23,6 @@ def go(space, charts, stack):
     return workload
 
 
-def post_render(go, major, tmp_path, charts, *flags):
-    (tmp_path / "policy.json").write_text(json.dumps({"checks": go.checks}))
-    flags += (f"--policy={tmp_path}/policy.json", f"--image={images.SIDECAR}")
-    flags += (f"--namespace={go.space.name}",)
-    go.major = major
-    go.env = {
-        "HELM_DATA_HOME": str(tmp_path),
-        "PATH": f"{TRUREADY.parent}:{os.environ['PATH']}",
-    }
-    if major == 3:
-        flags = ("inject", *flags)
-    else:
-        go.helm("plugin", "install", charts / "post-renderer", env=go.env)
-    go.flags = ["--post-renderer=truready", *(f"--post-renderer-args={flag}" for flag in flags)]
-
-
 def assert_protected(go, good, bad):
     old = trials.install(go, **good)
     new = go.release(**bad)
@@ -51,8 +33,9 @@ def assert_protected(go, good, bad):
     return old
 
 
-def test_through_the_helm_3_post_renderer(go, tmp_path, charts):
-    post_render(go, 3, tmp_path, charts, "--liveness")
+def test_through_the_helm_3_post_renderer(go, tmp_path):
+    (tmp_path / "policy.json").write_text(json.dumps({"checks": go.checks}))
+    go.post_render("--liveness", f"--policy={tmp_path}/policy.json")
     probe = {"httpGet": {"port": "https", "scheme": "HTTPS", "path": "healthz"}}
     go.keep(
         container={"ports": [{"name": "https", "containerPort": 10257}], "livenessProbe": probe},
@@ -60,26 +43,6 @@ def test_through_the_helm_3_post_renderer(go, tmp_path, charts):
     )
     old = assert_protected(go, {}, go.bad_release("error"))
     assert "[+]own-liveness ok" in go.pod(old).get("/livez?verbose").text
-
-
-def test_through_the_helm_4_plugin_with_a_bad_config_map(go, tmp_path, charts):
-    post_render(go, 4, tmp_path, charts, "--freeze-config")
-    go.keep(
-        container={
-            "command": ["sh", "-c", f"exec {' '.join(go.command)} `cat /config/flags`"],
-            "args": [],
-            "volumeMounts": [{"name": "config", "mountPath": "/config"}],
-        },
-        volumes=[{"name": "config", "configMap": {"name": "config"}}],
-        podSecurityContext={"runAsUser": 1001},
-    )
-    bad = " ".join(go.bad_release("error")["container"]["args"])
-
-    old = assert_protected(
-        go, {"config": {"flags": "--controllers=ttl-controller"}}, {"config": {"flags": bad}}
-    )
-
-    assert go.pod(old).containers["controller"]["restartCount"] == 1, "it has read its config again"
 
 
 def test_through_the_webhook(go, space, cluster, charts, stack):

@@ -15,7 +15,15 @@ def test_a_large_bundle(tmp_path, record_property):
     (tmp_path / "policy.yaml").write_text("checks: [phase: a]")
 
     began = time.monotonic()
-    done = run(TRUREADY, "inject", "--policy=policy.yaml", "--namespace=a", "in.yaml", cwd=tmp_path)
+    done = run(
+        TRUREADY,
+        "inject",
+        "--policy=policy.yaml",
+        "--namespace=a",
+        "--image=a",
+        "in.yaml",
+        cwd=tmp_path,
+    )
     ours = time.monotonic() - began
     for _ in yaml.load_all(bundle, yaml.CSafeLoader):
         pass

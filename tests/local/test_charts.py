@@ -10,6 +10,7 @@ import yaml
 
 from tests.support.injection import objects
 from tests.support.programs import ROOT, helm, run
+from truready import __version__
 from truready.core.election.names import revision_prefix
 from truready.manifests.inject.options import Options
 from truready.manifests.inject.plan import plan
@@ -120,6 +121,8 @@ def granted(manifests):
         [{"phase": "a"}],
         [{"lease": "lock"}],
         [{"lease": "lock", "handover": "cooperative"}],
+        [{"lease": "lock", "among": ["lock"]}, {"progress": "https://:8443/m", "guess": True}],
+        [{"lease": "*", "among": ["a", "b"], "release": True}],
         [{"lease": "a" * 253, "handover": "forced"}],
         [{"lease": "on", "handover": "forced", "namespace": "123"}],
         [{"access": "pods", "verbs": ["list"]}, {"tls": 1}, {"progress": "https://example.com/m"}],
@@ -175,7 +178,7 @@ def test_the_library_chart_renders_what_inject_does(render, mode):
     plain = pod_of(render(truready=values | {"enabled": False}))
     del plain["containers"][0]["env"][1:]
 
-    options = Options(mode=mode, liveness=True)
+    options = Options(image=f"truready:{__version__}", mode=mode, liveness=True)
     planned = plan({"spec": plain}, policy.encode(), options, None)
 
     for optional in ("startupProbe", "readinessProbe"):  # inject leaves a controller's own alone
@@ -211,7 +214,7 @@ def test_a_chart_without_the_volumes_template_mounts_nothing(charts, tmp_path):
 
     (sidecar,) = yaml.safe_load(render("truready.initContainers").stdout)["items"]
     assert "volumeMounts" not in sidecar
-    assert "TRUREADY_STATE_DIR" not in [variable["name"] for variable in sidecar["env"]]
+    assert "TRUREADY_SUSPEND_DIR" not in [variable["name"] for variable in sidecar["env"]]
     assert '"volumes" true' in render("truready.volumes", check=False).stderr
 
 
@@ -268,3 +271,31 @@ def test_each_kind_of_workload_gives_a_revision(render, name, labels, revision, 
             flag = flag.replace(f"$({variable['name']})", labels.get(label[1], ""))
     assert flag == f"--revision={revision}"
     assert revision_prefix(SimpleNamespace(name=name, revision=revision)) == prefix
+
+
+@pytest.mark.parametrize("major", [3, 4])
+@pytest.mark.parametrize(
+    ("name", "given"),
+    [
+        ("truready-injector", []),
+        ("task-controller", ["--set=image.repository=a"]),
+        ("task-controller", ["--set=truready.image.repository=a"]),
+    ],
+)
+def test_a_chart_from_the_source_has_no_image_to_default_to(tmp_path, major, name, given):
+    chart = shutil.copytree(ROOT / "charts" / name, tmp_path / name)
+    shutil.copytree(ROOT / "charts/truready", chart / "charts/truready")
+    done = run(helm(major), "template", chart, "--kube-version=1.34.0", *given, check=False)
+    assert (done.returncode, "an image has no repository" in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("values", "seconds"),
+    [({}, 30), ({"minReadySeconds": 0}, 0), ({"observe": True}, None), ({"enabled": False}, None)],
+)
+@pytest.mark.parametrize("name", ["task-controller", "truready-injector"])
+def test_a_new_pod_must_stay_ready_through_a_kubelet_restart(charts, name, values, seconds):
+    command = (helm(4), "template", charts / name, "--kube-version=1.34.0", "--values=-")
+    found = objects(run(*command, input=json.dumps({"truready": values})).stdout)
+    (deployment,) = (item for item in found if item["kind"] == "Deployment")
+    assert deployment["spec"].get("minReadySeconds") == seconds

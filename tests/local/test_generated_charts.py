@@ -40,7 +40,7 @@ def test_a_new_kind_of_check_needs_no_edit_by_hand(monkeypatch, tmp_path, major)
 
     done = run(
         *(helm(major), "template", "foreign", chart, "--kube-version=1.34.0", "-n=ns", "-f=-"),
-        input=json.dumps({"truready": {"policy": policy}}),
+        input=json.dumps({"truready": {"policy": policy, "image": {"repository": "a"}}}),
     )
 
     role, _ = manifests([load_policy(policy.encode(), "")], "ns", "foreign")

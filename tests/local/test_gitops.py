@@ -51,7 +51,7 @@ def test_a_component_gives_what_inject_gives(tmp_path, chart, source):
     text = build(tmp_path, chart if source == "chart" else WIDGETS).stdout
     assert write(tmp_path, text, "--output=kustomize", "--liveness").returncode == 0
     built = build(tmp_path, text, components=["truready"]).stdout
-    assert alike(built) == direct(text, "--liveness")
+    assert alike(built) == direct(text, "--liveness", "--live-config")
 
 
 def test_so_do_fluxs_patches_and_the_objects_beside_them(tmp_path, chart):
@@ -127,3 +127,9 @@ def test_the_argo_cd_plugin(tmp_path, chart, source):
     }
     done = run(*generate["command"], *generate["args"], cwd=tmp_path, env=env)
     assert alike(done.stdout) == direct(chart)
+
+
+def test_saved_output_holds_no_copy_of_the_config(tmp_path):
+    said = write(tmp_path, WIDGETS, "--output=kustomize", "--freeze-config").stderr
+    assert "the ConfigMap widgets stays live" in said
+    assert "leaderElection" not in (tmp_path / "truready/kustomization.yaml").read_text()

@@ -49,7 +49,7 @@ def test_the_owner_is_the_pod_with_its_policy():
     assert len({owner(), owner(uid="2"), owner(GATE.replace("a,", "b,"))}) == 3
 
 
-@pytest.mark.parametrize("folder", ["kept", "missing", None])
+@pytest.mark.parametrize("folder", ["kept", "new", "no/parent", None])
 def test_a_gate_stays_open_in_the_next_sidecar_only_with_a_state_file(sidecar, tmp_path, folder):
     (tmp_path / "kept").mkdir()
     flags = [f"--state-dir={tmp_path / folder}"] if folder else []
@@ -58,7 +58,7 @@ def test_a_gate_stays_open_in_the_next_sidecar_only_with_a_state_file(sidecar, t
         first.passes()
     second = sidecar(GATE, *flags)
     second.shows("is not running")
-    assert (second.get("/readyz").status == 200) == (folder == "kept")
+    assert (second.get("/readyz").status == 200) == (folder in ("kept", "new"))
 
 
 @pytest.mark.parametrize(

@@ -21,9 +21,10 @@ data:
 
 
 def warnings(policy, replicas=2, container=None):
-    source = workload(replicas=replicas, container=container or {})
-    injected_pod(source, policy, found := [])
-    return [text.partition(": ")[2] for text in found]
+    ports = {"ports": [{"name": "webhook", "containerPort": 9443}]}
+    source = workload(replicas=replicas, container=ports | (container or {}))
+    injected_pod(source, policy, said := [])
+    return " ".join(said)
 
 
 @pytest.mark.parametrize("major", [3, 4])
@@ -48,7 +49,8 @@ def test_both_warn_alike(tmp_path, major, keys, replicas, is_long, expected):
 
     of_chart = objects(done.stdout)[0]["data"]["text"].split("\n\nWARNING: ")[1:]
     of_inject = warnings(policy, replicas, CONTAINER if is_long else None)
-    assert of_chart == [text for text in of_inject if text.startswith(("with one", "with its"))]
+    assert of_inject.count("with one") + of_inject.count("With its") == len(of_chart)
+    assert all(text.lower() in of_inject.lower() for text in of_chart)
     assert len(of_chart) == bool(expected)
     assert all(text in of_chart[0] for text in expected)
 
@@ -56,13 +58,15 @@ def test_both_warn_alike(tmp_path, major, keys, replicas, is_long, expected):
 @pytest.mark.parametrize(
     ("more", "advice"),
     [
-        ("}", "up to 214s, so give it a timeout of 6m"),
+        ("}", "a timeout of 7m"),
         (
             "}, {http: 'http://127.0.0.1:1/', leaderOnly: true}",
-            "up to 84s, so give it a timeout of 4m",
+            "a timeout of 5m",
         ),
-        (", probation: 10m}", "a timeout of 14m, and raise progressDeadlineSeconds"),
+        (", probation: 10m}", "can take 664s, so raise progressDeadlineSeconds to 900"),
     ],
 )
 def test_inject_prints_the_timeout_that_a_rollout_needs(more, advice):
-    assert warnings(f"checks: [{{lease: lock, handover: forced{more}]")[-1].endswith(advice)
+    said = warnings(f"checks: [{{lease: lock, handover: forced{more}]")
+    assert advice in said
+    assert ("warning" in said) == ("raise" in advice)

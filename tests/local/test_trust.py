@@ -13,6 +13,7 @@ from tests.support.servers import Site
 from truready.checks.tls.handshake import look
 from truready.checks.tls.trusts import Trust
 from truready.core.events import Outcome
+from truready.settings import Address
 from truready_controller.kube.api import Api
 from truready_controller.kube.errors import Unanswered
 
@@ -62,7 +63,7 @@ async def judge(context, *trusts, host=HOST):
     with socket.create_server((host, 0), family=family) as listener:
         listener.setblocking(False)
         accepting = asyncio.create_task(accept(listener))
-        handshake = await look(listener.getsockname()[1], list(trusts))
+        handshake = await look(Address("", listener.getsockname()[1]), list(trusts))
         accepting.cancel()
         await asyncio.wait([accepting, *handlers])
     return handshake.finding.outcome, errors

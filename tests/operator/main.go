@@ -7,6 +7,7 @@ import (
 	"flag"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,6 +32,7 @@ import (
 var (
 	group     = flag.String("api-group", "example.com", "The API group of Widgets.")
 	namespace = flag.String("namespace", "default", "The one namespace to watch.")
+	flagsFile = flag.String("flags-file", "", "A file with more flags, which is read once.")
 
 	metricsAddress = flag.String("metrics-bind-address", ":8080", "Where to serve metrics, on plain HTTP.")
 	probeAddress   = flag.String("health-probe-bind-address", ":8081", "Where to serve /healthz and /readyz.")
@@ -52,6 +54,11 @@ var (
 
 func main() {
 	flag.Parse()
+	if *flagsFile != "" {
+		text, err := os.ReadFile(*flagsFile)
+		utilruntime.Must(err)
+		utilruntime.Must(flag.CommandLine.Parse(strings.Fields(string(text))))
+	}
 	ctrl.SetLogger(zap.New())
 	if err := run(ctrl.SetupSignalHandler()); err != nil {
 		ctrl.Log.Error(err, "problem running manager")

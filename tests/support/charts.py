@@ -25,6 +25,22 @@ def binding(name="app", kind="Role", namespace=None, home="ns"):
     )
 
 
+def may_hold_leases(home="ns"):
+    return [role(rule("leases.coordination.k8s.io", "get", "update")), binding(home=home)]
+
+
+def service(port=9443, name="hook"):
+    spec = {"selector": {"app": "app"}, "ports": [{"port": 443, "targetPort": port}]}
+    return _object("v1", "Service", name, spec=spec)
+
+
+def webhook(**client):
+    """A configuration that names the Service `hook`."""
+    hook = {"name": "a", "clientConfig": {"service": {"name": "hook", "namespace": "ns"}, **client}}
+    kind = "ValidatingWebhookConfiguration"
+    return _object("admissionregistration.k8s.io/v1", kind, "hooks", webhooks=[hook])
+
+
 def config_map(**data):
     return _object("v1", "ConfigMap", "c", data=data)
 

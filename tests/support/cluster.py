@@ -131,6 +131,13 @@ class Cluster:
             rule = f"INPUT --source {address} -p tcp --sport {port} --dport 6443"
             self._iptables("--insert", f"{rule} -j REJECT --reject-with tcp-reset")
 
+    def restart_kubelet(self):
+        """Return once another has been started. Containers run on meanwhile."""
+        record = self.folder / "kubelet.pid"
+        first = record.read_text()
+        self._on_node("sh", "-c", f"kill {first}")
+        eventually(lambda: record.read_text() not in ("", first))
+
     @contextlib.contextmanager
     def outage(self):
         (self.folder / "outage").touch()

@@ -90,6 +90,8 @@ def commands(_):
 
     offers, demands = {}, {}
     for name, command in {"": truready, **truready.commands}.items():
+        if command.hidden:  # it is in no manual
+            continue
         context = click.Context(command, click.Context(truready, **truready.context_settings))
         offers[name], demands[name] = {}, []
         arguments = (f"argument {number}" for number in range(len(command.params)))

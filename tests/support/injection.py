@@ -2,8 +2,9 @@
 
 import yaml
 
+from tests.support.programs import ROOT
 from truready.manifests import auto
-from truready.manifests.draft.policy import Choices
+from truready.manifests.draft.handover import Choices
 from truready.manifests.inject import workloads
 from truready.manifests.inject.containers import policy_in
 from truready.manifests.text.stream import Stream
@@ -12,25 +13,33 @@ from truready.policy.load import load_policy
 PHASES = "checks: [phase: config, lease: lock]"
 
 
-def inject(text, policy=PHASES, warnings=None, names=(), namespace="ns", **flags):
+def inject(text, policy=PHASES, said=None, names=(), namespace="ns", **flags):
+    """`said` gets each workload's line, and then the warnings."""
     stream = Stream(text.encode(), "input")
-    flags = {name.replace("_", "-"): value for name, value in flags.items()}
-    request = workloads.Request(policy and policy.encode(), names, namespace, flags)
-    (warnings if warnings is not None else []).extend(workloads.inject([stream], request).warnings)
+    _note(said, workloads.inject([stream], _request(policy, names, namespace, flags)))
     return str(stream)
+
+
+def _request(policy, names, namespace, flags):
+    flags = {"image": "sidecar"} | {name.replace("_", "-"): value for name, value in flags.items()}
+    return workloads.Request(policy and policy.encode(), names, namespace, flags)
+
+
+def _note(said, injection):
+    if said is not None:
+        said += [*injection.lines, *(f"warning: {text}" for text in injection.warnings)]
 
 
 def _auto(text, policy, names, namespace, crds, flags):
     chosen = {key: flags.pop(key) for key in vars(Choices()) if key in flags}
-    flags = {name.replace("_", "-"): value for name, value in flags.items()}
-    request = workloads.Request(policy and policy.encode(), names, namespace, flags)
+    request = _request(policy, names, namespace, flags)
     context = [Stream(crds.encode(), "crds")] if crds else []
     return [Stream(text.encode(), "input")], request, auto.Auto(Choices(**chosen), context)
 
 
-def auto_inject(text, policy=None, warnings=None, names=(), namespace="ns", crds="", **flags):
+def auto_inject(text, policy=None, said=None, names=(), namespace="ns", crds="", **flags):
     arguments = _auto(text, policy, names, namespace, crds, flags)
-    (warnings if warnings is not None else []).extend(auto.inject(*arguments).warnings)
+    _note(said, auto.inject(*arguments))
     return str(arguments[0][0])
 
 
@@ -41,6 +50,11 @@ def drafted(text, policy=None, names=(), namespace="ns", crds="", **flags):
 def uninject(text, *names):
     workloads.uninject([stream := Stream(text.encode(), "input")], names)
     return str(stream)
+
+
+def sample(name):
+    """Return the text of one of the small charts in tests/inputs."""
+    return (ROOT / "tests/inputs" / f"{name}.yaml").read_text()
 
 
 def workload(kind="Deployment", name="app", container=(), pod=(), **spec):

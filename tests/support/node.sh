@@ -60,6 +60,19 @@ keep_api_up() {
   done
 }
 
+# Tests restart kubelet by ending the process in kubelet.pid.
+keep_kubelet_up() {
+  while true; do
+    # Without a least age, garbage collection counts a container that is about to start as a dead
+    # one. It then removes the one before, with its log and its place in the Pod's status.
+    setsid kubelet --kubeconfig="$KUBECONFIG" --config=kubelet.json --node-ip=$address \
+      --minimum-container-ttl-duration=20s &
+    echo $! >kubelet.pid
+    wait $! || true
+    sleep 0.2
+  done
+}
+
 isolate
 kubeadm init phase certs all --config kubeadm.yaml
 daemon etcd --data-dir=/var/lib/etcd
@@ -72,10 +85,7 @@ await kubectl get --raw /readyz
 daemon kube-controller-manager --kubeconfig=kubeconfig --leader-elect=false --kube-api-qps=100 \
   --node-monitor-grace-period=10m --root-ca-file=pki/ca.crt --service-account-private-key-file=pki/sa.key
 daemon kube-scheduler --kubeconfig=kubeconfig --leader-elect=false
-# Without a least age, garbage collection counts a container that is about to start as a dead one.
-# It then removes the one before, with its log and its place in the Pod's status.
-daemon kubelet --kubeconfig="$KUBECONFIG" --config=kubelet.json --node-ip=$address \
-  --minimum-container-ttl-duration=20s
+keep_kubelet_up &>>logs/kubelet.log &
 daemon kube-proxy --kubeconfig=kubeconfig --cluster-cidr=$pod_range --conntrack-max-per-core=0 \
   --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0
 await kubectl wait --for=condition=Ready --timeout=2s node/node

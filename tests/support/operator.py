@@ -6,7 +6,6 @@ import urllib.error
 
 from tests.support import go, images
 from tests.support.certificates import Certificate
-from tests.support.programs import TRUREADY
 from tests.support.waiting import eventually
 from tests.support.workload import SHORT_LEASE, Workload, image
 
@@ -43,11 +42,6 @@ class Operator(Workload):
         policy = folder / f"{self.space.name}.json"
         policy.write_text(json.dumps({"checks": checks}))
         self.post_render(*flags, f"--policy={policy}")
-
-    def post_render(self, *flags):
-        flags = ("inject", *flags, f"--image={images.SIDECAR}", f"--namespace={self.space.name}")
-        self.major = 3
-        self.flags = [f"--post-renderer={TRUREADY}", *(f"--post-renderer-args={f}" for f in flags)]
 
     def bad_release(self, how, cache_sync_timeout="10s"):
         """Return the values of a release that fails only as leader."""

@@ -43,7 +43,7 @@ class WithoutWatch(health.HealthServicer):
 class Site:
     """An HTTP server. `pages` maps a path to a status, a body and, optionally, headers."""
 
-    def __init__(self, pages, port=0, tls=None):
+    def __init__(self, pages, port=0, tls=None, host="127.0.0.1"):
         self.pages = pages
         self.requests = []
         site = self
@@ -61,11 +61,11 @@ class Site:
             def log_message(self, *_):
                 pass
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
+        self._server = ThreadingHTTPServer((host, port), Handler)
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.port = self._server.server_address[1]
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
+        self.url = f"{'https' if tls else 'http'}://{host}:{self.port}"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()

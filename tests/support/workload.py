@@ -1,11 +1,12 @@
 """A Deployment on the real kubelet, and what tests ask about its rollouts."""
 
 import json
+import os
 from functools import partial
 
 from tests.support import images
 from tests.support.pods import History, Pod
-from tests.support.programs import helm
+from tests.support.programs import ROOT, TRUREADY, helm
 from tests.support.waiting import eventually
 
 
@@ -41,6 +42,27 @@ class Workload:
             input=json.dumps(_merged(self._values, values)),
             check=check,
         )
+
+    def use_plugin(self, folder, *flags):
+        """Give every later release to `inject` with these flags, through Helm 4's plugin."""
+        self.major = 4
+        self.env = {
+            "HELM_DATA_HOME": str(folder),
+            "PATH": f"{TRUREADY.parent}:{os.environ['PATH']}",
+        }
+        self.helm("plugin", "install", ROOT / "charts/post-renderer", env=self.env)
+        self.flags = ["--post-renderer=truready", *self._for_inject(*flags)]
+
+    def post_render(self, *flags):
+        """The same, through Helm 3's post-renderer."""
+        self.major = 3
+        self.flags = [f"--post-renderer={TRUREADY}", "--post-renderer-args=inject"]
+        self.flags += self._for_inject(*flags)
+
+    def _for_inject(self, *flags):
+        """Of two values for one flag, the later counts."""
+        usual = (*QUICK_ROLLOUT, f"--image={images.SIDECAR}", f"--namespace={self.space.name}")
+        return [f"--post-renderer-args={flag}" for flag in (*usual, *flags)]
 
     def template(self, *flags, **values):
         command = ("template", self.name, self._chart, "--values=-", *flags)
@@ -147,3 +169,5 @@ def image(reference):
 SIDECAR_VALUES = {"image": image(images.SIDECAR), "resources": {"requests": {"cpu": "1m"}}}
 #: The lease duration, renew deadline and retry period, in seconds.
 SHORT_LEASE = (8, 6, 1)
+#: For `inject`. Only one test restarts kubelet, and each rollout would wait 30 s for a pod.
+QUICK_ROLLOUT = ("--min-ready-seconds=0",)

@@ -5,6 +5,7 @@ metadata: {{- include "task-controller.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
   progressDeadlineSeconds: {{ .Values.progressDeadlineSeconds }}
+  {{- include "truready.minReadySeconds" $truready | nindent 2 }}
   strategy:
     # No old pod goes until a new one is Ready.
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}

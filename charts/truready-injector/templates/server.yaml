@@ -27,6 +27,7 @@ kind: Deployment
 metadata: {{ include "injector.metadata" . }}
 spec:
   replicas: {{ .Values.replicas }}
+  {{- include "truready.minReadySeconds" $truready | nindent 2 }}
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector: {matchLabels: {{ include "injector.selector" . }}}

@@ -2,12 +2,13 @@
 Every template takes the chart's root context, or a dict of:
   root     the root context
   policy   the chart's policy, as a mapping or as text; the value truready.policy replaces it
-  volumes  true if the pod includes truready.volumes, which hold the state and the suspend switch
+  volumes  true if the pod includes truready.volumes, which hold the suspend switch
 */}}
 
 {{/* An image reference, from a dict of repository, tag and digest. */}}
 {{- define "truready.image" -}}
-{{- if .digest }}{{ .repository }}@{{ .digest }}{{ else }}{{ .repository }}:{{ .tag }}{{ end }}
+{{- required "an image has no repository: build it, push it, and set truready.image.repository (or, for the controller, image.repository)" .repository }}
+{{- if .digest }}@{{ .digest }}{{ else }}:{{ .tag }}{{ end }}
 {{- end }}
 
 {{/* A quoted env value that kubelet passes on as it is: it would expand $(NAME) and halve $$. */}}

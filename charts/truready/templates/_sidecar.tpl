@@ -26,5 +26,5 @@ chart without this template has a valid pod.
 {{- if not .volumes }}
 {{- fail `truready.volumes: give it, and the sidecar's template, (dict "root" . "volumes" true)` }}
 {{- end }}
-{{- if .root.Values.truready.enabled }}{{ include "truready.stateVolume" . }}{{ end }}
+{{- if .root.Values.truready.enabled }}{{ include "truready.switchVolume" . }}{{ end }}
 {{- end }}

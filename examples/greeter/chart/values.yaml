@@ -1,4 +1,4 @@
-image: greeter:0.1.0
+image: ""
 replicas: 1
 greeting: Hello, $name
 

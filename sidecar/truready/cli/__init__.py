@@ -9,7 +9,7 @@ from truready.cli.editors import completion, schema
 from truready.cli.examples import examples
 from truready.cli.fleet import cleanup, resume, status, suspend, upgrade
 from truready.cli.inject import draft, inject, uninject
-from truready.cli.injector import freeze, injector
+from truready.cli.injector import injector
 from truready.cli.krm import krm
 from truready.cli.operate import explain, preflight, retry, verify
 from truready.cli.rbac import rbac
@@ -21,7 +21,7 @@ from truready_controller.text import one_line
 
 @click.group(
     commands=[
-        *(run, validate, schema, rbac, draft, inject, uninject, injector, freeze, krm),
+        *(run, validate, schema, rbac, draft, inject, uninject, injector, krm),
         *(preflight, explain, verify, retry, demo, completion),
         *(status, suspend, resume, upgrade, cleanup),
     ],

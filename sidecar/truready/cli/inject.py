@@ -1,5 +1,6 @@
 """The commands that edit manifests: `inject`, `uninject` and `draft`."""
 
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,13 @@ if TYPE_CHECKING:
     from truready.manifests.inject.workloads import Injection, Request
     from truready.manifests.text.stream import Stream
 
-_AUTO_FLAGS = {"handover": None, "release": None, "keep_replicas": False, "crds": ()}
+_AUTO_FLAGS = {
+    "handover": None,
+    "release": None,
+    "keep_replicas": False,
+    "crds": (),
+    "no_crds": False,
+}
 
 
 def _drafting_flags(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -31,6 +38,7 @@ def _drafting_flags(command: Callable[..., Any]) -> Callable[..., Any]:
             metavar="NS",
             help="For those that name none.",
         ),
+        click.option("--no-crds", is_flag=True, help="The chart has none beyond the input's."),
         crds_flag,
         click.option(
             "--release/--no-release", default=None, help="Release the Lease of a dead controller."
@@ -62,6 +70,17 @@ def _drafting_flags(command: Callable[..., Any]) -> Callable[..., Any]:
 @workloads_flag
 @_drafting_flags
 @click.option("--keep-replicas", is_flag=True, help="Add no standby for a forced handover.")
+@click.option(
+    "--min-ready-seconds",
+    type=int,
+    metavar="N",
+    help="Raise the workload's to this, to outlast a kubelet restart.  [default: 30]",
+)
+@click.option(
+    "--hooks",
+    type=click.Choice(["drop", "keep"]),
+    help="What to do with delete and rollback hooks, which kubectl would run at once.",
+)
 @click.option("--image", metavar="IMAGE", help="The sidecar's.")
 @click.option("--image-pull-policy", type=click.Choice(["Always", "IfNotPresent", "Never"]))
 @click.option("--image-pull-secret", metavar="NAME", help="Added to the pod's.")
@@ -84,7 +103,7 @@ def _drafting_flags(command: Callable[..., Any]) -> Callable[..., Any]:
     "--freeze-config/--live-config",
     "freezes",
     default=None,
-    help="Give each pod its own copy of its mounted ConfigMaps, or not.",
+    help="Give each revision its own copy of its ConfigMaps. With a handover, the default.",
 )
 @click.option(
     "--output",
@@ -105,6 +124,7 @@ def inject(files: Sequence[str], output: Any, output_dir: Path, check: bool, **f
     from truready.manifests import gitops
 
     streams = _input(files, flags)
+    flags["is_saved"] = output != "manifests"
     before, injection = joined(streams), inject_into(streams, _policy_text(flags), flags)
     if output != "manifests":
         stale = _save(gitops.files(injection, output), output_dir, check=check)
@@ -147,11 +167,17 @@ def draft(files: Sequence[str], workload: str | None, **flags: Any) -> None:
 def inject_into(
     streams: list["Stream"], policy: bytes | None, flags: dict[str, Any]
 ) -> "Injection":
-    """Edit the streams by the flags of `inject`, and print the warnings."""
-    from truready.manifests import auto
+    """Edit the streams by the flags of `inject`, and say what that does."""
+    from truready.manifests import auto, hooks
     from truready.manifests.inject import workloads
 
     request = _request(policy, flags)
+    # Argo CD sets this for whatever renders an Application, and runs hooks at their time.
+    knows_hooks = "ARGOCD_APP_NAME" in os.environ or hooks.is_post_rendering(streams)
+    if flags["hooks"] == "drop":
+        hooks.drop(streams)
+    elif not (flags["hooks"] or knows_hooks or request.is_saved):
+        hooks.refuse_harmful(streams)
     if flags["auto"]:
         injection = auto.inject(streams, request, _auto(flags))
     elif given := [name for name, unset in _AUTO_FLAGS.items() if flags[name] != unset]:
@@ -159,6 +185,8 @@ def inject_into(
         raise InputError(f"--{name} is part of --auto; without that, the policy decides")
     else:
         injection = workloads.inject(streams, request)
+    for line in injection.lines:
+        click.echo(f"truready: {line}", err=True)
     for warning in injection.warnings:
         click.echo(f"truready: warning: {one_line(warning)}", err=True)
     return injection
@@ -184,15 +212,17 @@ def _request(policy: bytes | None, flags: dict[str, Any]) -> "Request":
     given = flags | {"config": {True: "freeze", False: "live", None: None}[flags.get("freezes")]}
     names = [name for name in Options.model_fields if given.get(name) is not None]
     options = {name.replace("_", "-"): given[name] for name in names}
-    return Request(policy, flags["workloads"], flags["namespace"], options)
+    return Request(
+        policy, flags["workloads"], flags["namespace"], options, bool(flags.get("is_saved"))
+    )
 
 
 def _auto(flags: dict[str, Any]) -> "Auto":
     from truready.manifests.auto import Auto
-    from truready.manifests.draft.policy import Choices
+    from truready.manifests.draft.handover import Choices
 
     choices = Choices(flags["handover"], flags["release"], flags.get("keep_replicas", False))
-    return Auto(choices, read_streams(flags["crds"]))
+    return Auto(choices, read_streams(flags["crds"]), flags["no_crds"])
 
 
 def _save(files: dict[str, str], folder: Path, *, check: bool) -> list[str]:

@@ -1,7 +1,6 @@
-"""The commands that injected pods and the injector chart run."""
+"""`truready injector`, which the injector's chart runs."""
 
 import asyncio
-from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -37,15 +36,3 @@ def injector(port: int, certificates: Path, image: str, image_pull_policy: str, 
         asyncio.run(serve(port, certificates, defaults))
     except OSError as error:
         raise InputError(f"cannot listen on port {port}: {error.strerror}") from error
-
-
-@click.command(hidden=True)
-@click.argument("folders", nargs=-1, type=click.Path(path_type=Path), metavar="[LIVE FROZEN]...")
-def freeze(folders: Sequence[Path]) -> None:
-    """Copy mounted ConfigMaps. `inject --freeze-config` adds an init container that runs this."""
-    from truready.runtime import freeze as freezing
-
-    if len(folders) % 2:
-        raise InputError("the folders must come in pairs")
-    for live, frozen in zip(folders[::2], folders[1::2], strict=True):
-        freezing.freeze(live, frozen)

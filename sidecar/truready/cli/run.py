@@ -69,8 +69,8 @@ def _address_or_off(text: str) -> Address | None:
 @_flag("pod-name", "By default the host name.", metavar="NAME")
 @_flag("pod-uid", "The pod's. With it, changes become Events on the pod.", metavar="UID")
 @_flag("revision", "The pod's pod-template-hash label.", metavar="HASH")
-@_flag("pod-ip", "The pod's. If it is the node's too, so is the Lease's holder.", metavar="IP")
-@_flag("host-ip", "The node's.", metavar="IP")
+@_flag("pod-ip", "Where checks reach the pod's ports; by default on loopback.", metavar="IP")
+@_flag("host-ip", "The node's. If it is the pod's too, so is the Lease's holder.", metavar="IP")
 @_flag(
     "state-dir",
     "Keep here what the pod has earned, for a sidecar that restarts.",
@@ -117,6 +117,7 @@ def run(
     pod = Pod(
         *(pod_name or hostname, namespace or "", pod_uid or "", revision or "", hostname),
         host_network=bool(pod_ip) and pod_ip == host_ip,
+        ip=pod_ip or "",
     )
     start_logging(log_format)
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its lines fit neither log format

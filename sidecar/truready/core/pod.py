@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass
 
-#: Containers that are never the controller.
-HELPERS = ("istio-proxy", "linkerd-proxy", "kube-rbac-proxy")
-
 
 @dataclass(frozen=True)
 class Elector:

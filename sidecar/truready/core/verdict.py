@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
+#: The code of a guess that has never passed. It is skipped, with the failure as its reason.
+UNCONFIRMED_CODE = "GuessUnconfirmed"
+
 
 class State(StrEnum):
     #: No real answer yet.

@@ -1,30 +1,30 @@
 """`inject --auto` and `draft`: each controller in the input gets a policy of its own."""
 
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from truready.core.policy.values import OBJECT_NAME
 from truready.errors import InputError
+from truready.manifests import hooks
+from truready.manifests.draft.cluster_facts import custom_resources
 from truready.manifests.draft.drafter import Drafter
-from truready.manifests.draft.pages import is_ready_only_as_leader
-from truready.manifests.draft.policy import Choices, Draft
-from truready.manifests.draft.subject import Note
-from truready.manifests.inject import rollout, volumes
+from truready.manifests.draft.handover import Choices, add_standby, why_no_second_pod
+from truready.manifests.draft.policy import Draft
 from truready.manifests.inject.options import POLICY, Options, annotations_of, choose
-from truready.manifests.inject.patch import Json, Patch, at
-from truready.manifests.inject.workloads import (
-    Injection,
-    Order,
-    Request,
-    chosen_by,
-    same_policy_for,
-)
-from truready.manifests.picking import is_named, label_of
+from truready.manifests.inject.patch import Patch
+from truready.manifests.inject.pod_facts import is_for_windows
+from truready.manifests.inject.summary import Summary
+from truready.manifests.inject.workloads import Injection, Order, Request, chosen_by
+from truready.manifests.picking import is_named, label_of, of_kinds
 from truready.manifests.text.stream import Manifest, Stream
+from truready.manifests.text.tree import ManifestError
 from truready.policy.load import Overlay, load_overlay, load_policy
 
 #: On the host network, each workload gets one of this many pairs of ports.
 _FIRST_HOST_PORT, _HOST_PORTS = 15500, 250
+_NOTHING = "the input shows nothing to check; add its RBAC and CRDs, or checks with --policy"
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class Auto:
     choices: Choices = field(default_factory=Choices)
     #: Objects of the release that are not in the input, and are not to be printed.
     context: Sequence[Stream] = ()
+    #: The user has said that the chart has no CRDs beyond those in the input.
+    no_crds: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class _Drafted:
 
 
 def draft(streams: Sequence[Stream], request: Request, auto: Auto) -> str:
-    injection = Injection(streams, request.namespace)
+    injection = Injection(streams, request)
     drafter = Drafter(streams, auto.context, request.namespace, auto.choices)
     everything = chosen_by(streams, request.workloads, None)
     # A lone workload is the one that is meant, whatever it looks like.
@@ -51,40 +53,57 @@ def draft(streams: Sequence[Stream], request: Request, auto: Auto) -> str:
     found = list(_drafts(streams, request, names, drafter, injection))
     if len(found) != 1:
         labels = [label_of(each.manifest) for each in found] or [label_of(m) for _, m in everything]
-        hint = f"; choose one of {', '.join(labels)} with --workload" * bool(labels)
+        hint = f"; choose one of {', '.join(labels)} with --workload" if labels else ""
         raise InputError(f"the input has {len(found) or 'no'} controllers{hint}")
     drafter.unmatched()
     if not found[0].draft.checks:
         raise InputError(f"{label_of(found[0].manifest)}: {_NOTHING}")
-    if not (found[0].draft.is_controller or request.workloads):
-        found[0].draft.notes.append(Note("that it is a controller, so --auto needs --workload"))
     load_policy((text := found[0].draft.text()).encode(), "the draft")
     return text
 
 
 def inject(streams: Sequence[Stream], request: Request, auto: Auto) -> Injection:
-    injection = Injection(streams, request.namespace)
+    injection = Injection(streams, request)
     drafter = Drafter(streams, auto.context, request.namespace, auto.choices)
     found = list(_drafts(streams, request, request.workloads, drafter, injection))
+    if found and not (auto.context or auto.no_crds):
+        _require_crds(streams, found)
     injection.warnings += drafter.unmatched()
     for each in found:
         if each.draft.checks:
             with each.manifest.blamed():
-                injection.add(each.stream, each.manifest, _order(each, drafter, auto.choices))
+                injection.add(each.stream, each.manifest, _order(each, auto.choices))
         elif request.workloads:
             raise InputError(f"{label_of(each.manifest)}: {_NOTHING}")
         else:
-            injection.warn(each.manifest, f"it is left as it is, since {_NOTHING}")
+            injection.leave(each.manifest, _NOTHING)
     overlay = _overlay(request)
-    if overlay and not (overlay.workload or request.workloads) and len(injection.edits) > 1:
-        injection.warnings.append(same_policy_for(injection))
-    if not (found or injection.warnings):
-        injection.warnings.append("nothing was injected: no workload looks like a controller")
+    if overlay and not (overlay.workload or request.workloads):
+        injection.review_shared_policy()
+    if not injection.edits:
+        injection.warnings.append("nothing was injected")
     injection.finish()
     return injection
 
 
-_NOTHING = "the input shows nothing to check; add its RBAC and CRDs, or checks with --policy"
+def _require_crds(streams: Sequence[Stream], found: list[_Drafted]) -> None:
+    """Helm keeps crds/ from a post-renderer, and by default from `helm template`.
+
+    It never upgrades them either, so these are the CRDs that most need a gate. Only Helm 4 says
+    that it is post-rendering. Otherwise the sign is a custom resource, in an input with no CRD.
+    """
+    way = "pass `helm show crds CHART` as --crds FILE, or --no-crds if the chart has no crds/"
+    if hooks.is_post_rendering(streams):
+        raise InputError(f"a post-renderer never sees a chart's crds/; {way}")
+    is_helms = any("# Source: " in m.text for stream in streams for m in stream.manifests)
+    if not is_helms or of_kinds(streams, ["CustomResourceDefinition"]):
+        return
+    for each in found:
+        if resources := custom_resources(each.draft.subject):
+            raise InputError(
+                f"{label_of(each.manifest)} may read {resources[0]}, but Helm's output has no "
+                f"CRD; add --include-crds to `helm template`, or {way}"
+            )
 
 
 def _overlay(request: Request) -> Overlay | None:
@@ -101,9 +120,8 @@ def _drafts(
     given = _overlay(request)
     if given and given.workload:
         chosen_by(streams, (), given.workload)  # it must be there
-    for stream, manifest in chosen_by(streams, names, None):
-        if not injection.take_back(stream, manifest):
-            continue
+    # A draft reads the other workloads too, so all are taken back before the first.
+    for stream, manifest in [c for c in chosen_by(streams, names, None) if injection.take_back(*c)]:
         with manifest.blamed():
             annotations = annotations_of(manifest.data)
             options = choose(annotations, request.flags)
@@ -113,57 +131,42 @@ def _drafts(
         is_meant = bool(names or POLICY in annotations or (overlay and overlay.workload))
         if not overlay and POLICY in annotations:
             overlay = load_overlay(str(annotations[POLICY]).encode(), label_of(manifest))
-        found = drafter.draft(manifest, options.container)
-        if is_meant or found.is_controller:
-            drafter.overlay(found, overlay.entries if overlay else [])
+        entries = overlay.entries if overlay else []
+        in_policy = next((str(e["container"]) for e in entries if e.get("container")), None)
+        found = drafter.draft(manifest, options.container or in_policy)
+        if not (is_meant or found.is_controller):
+            injection.leave(manifest, "nothing shows that it is a controller")
+        elif not is_meant and is_for_windows(found.subject.pod):
+            injection.leave(manifest, "it runs on Windows")
+        else:
+            _check_name(manifest)
+            drafter.overlay(found, entries)
             yield _Drafted(stream, manifest, found, options)
 
 
-def _order(drafted: _Drafted, drafter: Drafter, choices: Choices) -> Order:
-    """Make the choices that `inject` alone would refuse to make."""
-    workload, options, text = drafted.manifest.data, drafted.options, drafted.draft.text().encode()
-    pod, patch = workload["spec"]["template"]["spec"], Patch(workload)
-    warnings = [f"could not tell {note.text}" for note in drafted.draft.notes if note.matters]
-    if pod.get("hostNetwork") and not (options.http_port or options.grpc_port):
-        number = zlib.crc32(label_of(drafted.manifest).encode()) % _HOST_PORTS
-        port = _FIRST_HOST_PORT + 2 * number
-        options = options.model_copy(update={"http_port": port, "grpc_port": port + 1})
-        warnings.append(
-            f"the sidecar takes the node's ports {port} and {port + 1}; --http-port and "
-            "--grpc-port choose others"
-        )
-    lease = load_policy(text, f"the draft for {label_of(drafted.manifest)}").lease
-    if lease and lease.handover == "forced" and not options.observe:
-        if volumes.mounted_config(pod) and not options.config:
-            options = options.model_copy(update={"config": "freeze"})
-            warnings.append(
-                "each pod gets its own copy of its ConfigMaps, which ends hot reload, so that a "
-                "restarted leader keeps its config; --live-config declines"
+def _check_name(manifest: Manifest) -> None:
+    with manifest.blamed():
+        if not re.fullmatch(OBJECT_NAME, manifest.data["metadata"]["name"]):
+            raise ManifestError(
+                "metadata.name is no DNS name, so Kubernetes would refuse it; use only lower-case "
+                "letters, digits, - and ."
             )
-        if not choices.keep_replicas:
-            warnings += _arrange_standby(patch, drafted, drafter)
-    return Order(text, options, patch, list(dict.fromkeys(warnings)))
 
 
-def _arrange_standby(patch: Patch, drafted: _Drafted, drafter: Drafter) -> list[str]:
-    subject = drafter.subject(drafted.manifest, drafted.options.container)
-    pod, name = subject.pod, subject.workload["metadata"]["name"]
-    if is_ready_only_as_leader(subject) or any(map(_is_claim, pod.get("volumes") or [])):
-        return ["its replicas are kept, since a second pod might never be Ready"]
-    scaled = drafter.bundle.read(
-        "HorizontalPodAutoscaler", lambda found: [at(found, ("spec", "scaleTargetRef", "name"))]
-    )
-    if not (changes := rollout.arrange_standby(patch, may_scale=name not in scaled)):
-        return []
-    apart = at(
-        pod, ("affinity", "podAntiAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
-    )
-    nodes = "; its pods keep apart, so a rollout needs a node more than it has replicas"
-    return [
-        f"it gets {' and '.join(changes)}, so that an old pod answers throughout a trial; "
-        "--keep-replicas declines" + nodes * bool(apart or pod.get("hostNetwork"))
-    ]
-
-
-def _is_claim(volume: Json) -> bool:
-    return "persistentVolumeClaim" in volume
+def _order(drafted: _Drafted, choices: Choices) -> Order:
+    """Make the choices that `inject` alone leaves to the user."""
+    found, options, label = drafted.draft, drafted.options, label_of(drafted.manifest)
+    text, patch = found.text().encode(), Patch(drafted.manifest.data)
+    summary = Summary(gaps=[note.gap for note in found.notes if note.gap])
+    if found.subject.pod.get("hostNetwork") and not (options.http_port or options.grpc_port):
+        port = _FIRST_HOST_PORT + 2 * (zlib.crc32(label.encode()) % _HOST_PORTS)
+        options = options.model_copy(update={"http_port": port, "grpc_port": port + 1})
+        summary.remarks.append(f"The sidecar takes the node's ports {port} and {port + 1}")
+    lease = load_policy(text, f"the draft for {label}").lease
+    is_forced = lease and lease.handover == "forced" and not options.observe
+    if is_forced and found.election and not choices.keep_replicas:
+        summary.changes += add_standby(patch, found.subject, found.election)
+    if lease and not choices.handover and not lease.handover:
+        summary.gaps.append("no trial as leader, which --handover would add")
+    may_overlap = not why_no_second_pod(found.subject, found.election)
+    return Order(text, options, patch, summary, may_overlap)

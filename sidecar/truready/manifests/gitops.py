@@ -19,7 +19,7 @@ _OBJECTS = "objects.yaml"
 def files(injection: Injection, output: Literal["kustomize", "flux"]) -> dict[str, str]:
     """Return each file's text by its name."""
     if not injection.edits:
-        raise InputError(f"there is nothing to write: {'; '.join(injection.warnings)}")
+        raise InputError("there is nothing to write, since nothing was injected")
     patches = [_patch(workload, edits) for workload, edits in injection.edits]
     objects = [copied(found) for found in injection.objects]
     for found in objects:

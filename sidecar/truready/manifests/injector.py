@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from truready.errors import InputError
+from truready.manifests.inject.config import config_maps_of
 from truready.manifests.inject.options import POLICY, choose
 from truready.manifests.inject.patch import Json, at
 from truready.manifests.inject.plan import has_sidecar, plan
@@ -44,13 +45,21 @@ def review(defaults: Mapping[str, Any], pod: Json) -> Json:
     try:
         if POLICY not in annotations:
             raise ManifestError(f"the pod has the label {OPT_IN}, but no annotation {POLICY}")
+        options = choose(annotations, {})
         planned = plan(
             pod,
             annotations[POLICY].encode(),
-            choose(annotations, {}),
+            options,
             {"automountServiceAccountToken": str(ACCOUNT_FOLDER) in mounts},
         )
     except (ManifestError, InputError) as error:
         return {"allowed": False, "status": {"code": 400, "message": one_line(str(error))}}
     patch = base64.b64encode(json.dumps(planned.patch.as_json_patch()).encode()).decode()
-    return {"allowed": True, "patchType": "JSONPatch", "patch": patch, "warnings": planned.warnings}
+    warnings = planned.warnings + planned.gaps
+    names = [name for name in config_maps_of(pod["spec"]) if name != "kube-root-ca.crt"]
+    if names and options.freezes_config(planned.policy):
+        warnings.append(
+            f"the ConfigMap {names[0]} stays live, since the injector cannot see it; `truready "
+            "inject` makes config part of a revision"
+        )
+    return {"allowed": True, "patchType": "JSONPatch", "patch": patch, "warnings": warnings}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from truready.errors import InputError
+from truready.manifests import hooks
 from truready.manifests.inject import shape
 from truready.manifests.inject.patch import at
 from truready.manifests.text.stream import Manifest, Stream
@@ -12,17 +13,15 @@ KINDS = {"Deployment": "apps", "StatefulSet": "apps", "DaemonSet": "apps", "Roll
 
 
 def pick(streams: Sequence[Stream], names: Sequence[str]) -> list[tuple[Stream, Manifest]]:
-    """Return the workloads of these names, or all of them. Helm's hooks are never among them."""
+    """Return the workloads of these names, or all of them. Hooks are never among them."""
     found: list[tuple[Stream, Manifest]] = []
     labels, unmatched = [], set(names)
     for stream, manifest in of_kinds(streams, list(KINDS)):
         with manifest.blamed():
-            metadata = manifest.data["metadata"]
             group = manifest.data.get("apiVersion", "apps/v1").partition("/")[0]
             # Such a Rollout takes its pods from a Deployment, which is the one to inject.
             borrows = at(manifest.data, ("spec", "workloadRef"))
-            is_hook = at(metadata, ("annotations", "helm.sh/hook"))
-            if group != KINDS[manifest.kind] or borrows or is_hook:
+            if group != KINDS[manifest.kind] or borrows or hooks.events_of(manifest):
                 continue
             shape.check_metadata(manifest.data)
             labels.append(label_of(manifest))
@@ -38,7 +37,7 @@ def pick(streams: Sequence[Stream], names: Sequence[str]) -> list[tuple[Stream, 
 
 def is_named(manifest: Manifest, name: str) -> bool:
     own = (label_of(manifest), manifest.data["metadata"]["name"])
-    return name.replace("deploy/", "deployment/").lower() in own
+    return name.replace("deploy/", "deployment/").lower() in map(str.lower, own)
 
 
 def label_of(manifest: Manifest) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from truready.core.policy.check import Check
 from truready.core.policy.model import Policy
-from truready.core.policy.rules import as_value
+from truready.core.policy.rules import as_list, as_value
 from truready.core.policy.values import scopes
 from truready.manifests.fence import fence
 from truready.manifests.names import digest, fitted, metadata
@@ -75,9 +75,9 @@ def _needs(check: Check, policy: Policy, home: str) -> Iterator[tuple[str, Json]
     for rule in check.rules:
         if not as_value(rule.when).of(scope):
             continue
-        resource, url, places, *names = (
+        resource, url, places, names = (
             as_value(value).of(scope)
-            for value in (rule.resource, rule.url, rule.namespaces, *rule.names)
+            for value in (rule.resource, rule.url, rule.namespaces, as_list(rule.names))
         )
         for place in scopes([places] if isinstance(places, str) else places, home):
             verbs = list(rule.verbs)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from truready.core.verdict import UNCONFIRMED_CODE
+
 Json = dict[str, Any]
 
 #: The codes of reasons that quote the controller's own error.
@@ -14,6 +16,12 @@ def checks_of(pod: Json) -> list[Json]:
 
 def failing(pod: Json) -> list[Json]:
     return [c for c in checks_of(pod) if c["state"] in ("failing", "pending", "excused")]
+
+
+def notes_of(pod: Json) -> list[str]:
+    """Return the checks that tell nothing about the controller, each with why."""
+    silent = (c for c in checks_of(pod) if c.get("code") in (UNCONFIRMED_CODE, "NoQueues"))
+    return [f"{check['name']}: {check['reason']}" for check in silent]
 
 
 def leads(pod: Json) -> bool:

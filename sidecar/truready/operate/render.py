@@ -7,7 +7,7 @@ from itertools import groupby
 
 from click import style
 
-from truready.operate.pods import Json, failing, handover_of, leads, mode_of
+from truready.operate.pods import Json, failing, handover_of, leads, mode_of, notes_of
 
 _BAR = 28
 _LOGS = "kubectl -n {namespace} logs {pod}"
@@ -116,6 +116,7 @@ def _pod(pod: Json, report: Json, now: datetime, width: int) -> Iterator[str]:
         yield f"    {mark} {names} ({check['state']} for {age}{notes})"
         yield from wrap(reason)
         yield style(f"        fix: {_fix(check, pod, report)}", "cyan")
+    yield from (f"    - note: {text}" for text in notes_of(pod))
     if pod["status"]:
         yield from (f"    {style('!', 'yellow')} {text}" for text in pod["status"]["warnings"])
         yield from _timeline(pod["status"]["phases"], now)

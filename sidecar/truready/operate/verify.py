@@ -11,7 +11,7 @@ import click
 from truready.core.work.settling import Queues, Settling, is_evidence
 from truready.errors import InputError
 from truready.operate.advice import why_wait
-from truready.operate.pods import Json, checks_of, handover_of, leads, problem_of
+from truready.operate.pods import Json, checks_of, handover_of, leads, notes_of, problem_of
 from truready.operate.report import FORBIDDEN, NO_SIDECAR, gather
 from truready.operate.target import Access, Target
 from truready_controller.kube.api import Api
@@ -42,11 +42,13 @@ class Verifier:
         self.cannot_tell = False
         #: The failed trial in the last report, if it had one.
         self.failure = ""
+        #: If all that is left is to outlast a cache's timeout: for how long all has been well.
+        self.well_for = 0.0
 
     def obstacle(self, report: Json, now: float) -> str:
         """Return what is in the way, or an empty text. Raises ReleaseFailed or InputError."""
         term, self._term = self._term, None
-        self.cannot_tell, self.failure = False, ""
+        self.cannot_tell, self.failure, self.well_for = False, "", 0.0
         rollout = report["rollout"]
         if not rollout["observed"]:
             return "Kubernetes has not yet taken up the change"
@@ -107,6 +109,8 @@ class Verifier:
             raise ReleaseFailed(f"{subject}, but {stall}")
         if settling.is_passed(elapsed, readings):
             return ""
+        if Settling(settling.shortest, settling.shortest).is_passed(elapsed, readings):
+            self.well_for = elapsed
         if elapsed >= settling.longest:
             return f"{subject}, but one of its queues has not moved yet"
         return f"{subject}, and must stay well for {settling.longest:g}s"
@@ -134,12 +138,13 @@ async def follow(
     """Return whether the release works. Raises InputError or ApiError if that cannot be told."""
     verifier, began, last, refused_since = Verifier(settle), time.monotonic(), "", math.inf
     while True:
+        well_for = 0.0
         try:
             report = await gather(api, target)
             for status in filter(None, (pod["status"] for pod in report["pods"])):
                 status["checks"] = [c for c in status["checks"] if c["name"] not in excused]
             obstacle = verifier.obstacle(report, time.monotonic())
-            cannot_tell, refused_since = verifier.cannot_tell, math.inf
+            cannot_tell, well_for, refused_since = verifier.cannot_tell, verifier.well_for, math.inf
         except Unanswered as error:
             obstacle, cannot_tell = verifier.failure or str(error), not verifier.failure
             if error.status == HTTPStatus.UNAUTHORIZED and cannot_tell:
@@ -150,8 +155,14 @@ async def follow(
             click.echo(f"{target} has failed: {error}")
             return False
         waited = time.monotonic() - began
-        if not obstacle:
-            click.echo(f"{target} is rolled out, and works.")
+        # A timeout that is shorter than the default settling is no fault of the release.
+        if not obstacle or (waited >= timeout and well_for):
+            for note in dict.fromkeys(note for pod in report["pods"] for note in notes_of(pod)):
+                click.echo(f"note: {note}", err=True)
+            if obstacle:
+                click.echo(f"note: the time ran out early; {obstacle}", err=True)
+            outcome = f"has stayed well for {well_for:.0f}s" if obstacle else "works"
+            click.echo(f"{target} is rolled out, and {outcome}.")
             return True
         if waited >= timeout and cannot_tell:
             raise InputError(f"cannot tell whether {target} works: {obstacle}")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from truready.core.events import Checked, Finding, Outcome
 from truready.core.policy.check import Check
-from truready.core.verdict import Role
+from truready.core.verdict import UNCONFIRMED_CODE, Role
 from truready.runtime.sockets import PodSockets
 from truready.runtime.store import Store
 from truready.settings import Pod
@@ -30,6 +30,7 @@ DEADLINE = 4.0
 #: While the checks of one kind pass, they send the API one request in this many seconds.
 _SECONDS_A_REQUEST = 15.0
 _LONGEST_REST = 120.0
+_LONGEST_RETRY = 60.0
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,24 @@ class Job:
             await pause(RETRY)
 
 
+class Retries:
+    """The pauses of a check that does not pass.
+
+    A guess that has never passed is tried ever less often. It may be calling a port that is meant
+    for something else, and each call can be a line in the controller's log.
+    """
+
+    def __init__(self, check: Check, store: Store) -> None:
+        self._name, self._store = check.name, store
+        self._seconds = RETRY
+
+    def next(self) -> float:
+        if self._store.verdict.checks.by_name[self._name].code != UNCONFIRMED_CODE:
+            return RETRY
+        self._seconds = min(1.1 * self._seconds, _LONGEST_RETRY)
+        return self._seconds
+
+
 def rest_for(requests: int) -> float:
     """Return for how long passing checks rest, if one round of them takes that many requests."""
     return min(max(requests, 1) * _SECONDS_A_REQUEST, _LONGEST_REST)
@@ -103,7 +122,8 @@ def leader_job(check: Check, store: Store, work: Callable[[], Coroutine[Any, Any
     """Return a job that starts `work` afresh for each term, if the check is leaderOnly."""
 
     def leads() -> bool:
-        return store.verdict.role is Role.LEADER
+        is_unelected = check.on_failure == "warn" and store.lease.finds_none
+        return store.verdict.role is Role.LEADER or is_unelected
 
     async def each_term() -> None:
         while True:

@@ -68,6 +68,7 @@ class StateFile:
             return
         path, codec = self._file
         try:
+            path.parent.mkdir(mode=0o700, exist_ok=True)
             path.with_suffix(".new").write_bytes(codec.dump_json(contents))
             path.with_suffix(".new").replace(path)
         except OSError as error:

@@ -8,6 +8,9 @@ resources: {}
 lifecycle: {}
 terminationGracePeriodSeconds: 10
 extraArgs: []
+# More flags, which it reads from a ConfigMap.
+config: ""
+env: []
 # More rules for the operator's Role.
 extraRules: []
 

@@ -10,6 +10,7 @@ phase:
     "name": {"anyOf": [{"description": "a name of printable ASCII with no spaces", "pattern": "^(?:[!-~]+)$", "type": "string"}, {"type": "null"}]}
     "leaderOnly": {"type": "boolean"}
     "onFailure": {"enum": ["unready", "restart", "warn", "gate"], "type": "string"}
+    "guess": {"type": "boolean"}
     "phase": {"description": "a name of printable ASCII with no spaces", "pattern": "^(?:[!-~]+)$", "type": "string"}
 crd:
   additionalProperties: false
@@ -19,6 +20,7 @@ crd:
     "name": {"anyOf": [{"description": "a name of printable ASCII with no spaces", "pattern": "^(?:[!-~]+)$", "type": "string"}, {"type": "null"}]}
     "leaderOnly": {"type": "boolean"}
     "onFailure": {"enum": ["unready", "warn", "gate"], "type": "string"}
+    "guess": {"type": "boolean"}
     "crd": {"description": "plural.group/version, as in tasks.example.com/v1", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)+/[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)$", "type": "string"}
     "fields": {"items": {"description": "a path such as spec.timeout", "pattern": "^(?:[^\\s.]+(?:\\.[^\\s.]+)*)$", "type": "string"}, "type": "array"}
     "fingerprint": {"anyOf": [{"description": "as `truready draft` writes it", "pattern": "^(?:[A-Za-z0-9_-]{64})$", "type": "string"}, {"type": "null"}]}
@@ -30,8 +32,10 @@ lease:
     "name": {"anyOf": [{"description": "a name of printable ASCII with no spaces", "pattern": "^(?:[!-~]+)$", "type": "string"}, {"type": "null"}]}
     "leaderOnly": {"type": "boolean"}
     "onFailure": {"enum": ["unready", "warn", "gate"], "type": "string"}
+    "guess": {"type": "boolean"}
     "lease": {"description": "an object's name, or \"*\" to find it", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*|\\*)$", "type": "string"}
     "namespace": {"anyOf": [{"description": "a namespace's name", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)$", "type": "string"}, {"type": "null"}]}
+    "among": {"anyOf": [{"items": {"description": "an object's name", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$", "type": "string"}, "maxItems": 16, "minItems": 1, "type": "array"}, {"type": "null"}]}
     "holder": {"anyOf": [{"description": "a pattern with {pod}, as in \"{pod}.*\"", "pattern": "^(?:.*\\{pod\\}.*)$", "type": "string"}, {"type": "null"}]}
     "require": {"enum": ["any", "leader"], "type": "string"}
     "grace": {"anyOf": [{"description": "a duration such as 1m30s", "pattern": "^(([0-9]{1,9}(?:\\.[0-9]{1,9})?)(ms|s|m|h)){1,4}$", "type": "string"}, {"type": "null"}]}
@@ -47,6 +51,7 @@ http:
     "name": {"anyOf": [{"description": "a name of printable ASCII with no spaces", "pattern": "^(?:[!-~]+)$", "type": "string"}, {"type": "null"}]}
     "leaderOnly": {"type": "boolean"}
     "onFailure": {"enum": ["unready", "restart", "warn", "gate"], "type": "string"}
+    "guess": {"type": "boolean"}
     "http": {"description": "a URL such as http://127.0.0.1:8081/readyz", "pattern": "^(?:[Hh][Tt][Tt][Pp][Ss]?://[!-~]+)$", "type": "string"}
     "contains": {"anyOf": [{"minLength": 1, "type": "string"}, {"type": "null"}]}
     "headers": {"patternProperties": {"^(?:[A-Za-z0-9!#$%&'*+.^_`|~-]+)$": {"type": "string"}}, "propertyNames": {}, "type": "object"}
@@ -58,6 +63,7 @@ tls:
     "name": {"anyOf": [{"description": "a name of printable ASCII with no spaces", "pattern": "^(?:[!-~]+)$", "type": "string"}, {"type": "null"}]}
     "leaderOnly": {"type": "boolean"}
     "onFailure": {"enum": ["unready", "restart", "warn", "gate"], "type": "string"}
+    "guess": {"type": "boolean"}
     "tls": {"maximum": 65535, "minimum": 1, "type": "integer"}
     "webhook": {"anyOf": [{"description": "an object's name", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$", "type": "string"}, {"type": "null"}]}
     "apiService": {"anyOf": [{"description": "an object's name", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$", "type": "string"}, {"type": "null"}]}
@@ -70,6 +76,7 @@ access:
     "name": {"anyOf": [{"description": "a name of printable ASCII with no spaces", "pattern": "^(?:[!-~]+)$", "type": "string"}, {"type": "null"}]}
     "leaderOnly": {"type": "boolean"}
     "onFailure": {"enum": ["unready", "warn", "gate"], "type": "string"}
+    "guess": {"type": "boolean"}
     "access": {"description": "resource[.group][/subresource], as in pods/log", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*(?:/[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)?)$", "type": "string"}
     "also": {"items": {"description": "resource[.group][/subresource], as in pods/log", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*(?:/[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)?)$", "type": "string"}, "maxItems": 256, "type": "array"}
     "verbs": {"items": {"description": "a verb in lower case, as in list", "pattern": "^(?:[a-z]+|\\*)$", "type": "string"}, "maxItems": 16, "minItems": 1, "type": "array"}
@@ -82,6 +89,7 @@ progress:
     "name": {"anyOf": [{"description": "a name of printable ASCII with no spaces", "pattern": "^(?:[!-~]+)$", "type": "string"}, {"type": "null"}]}
     "leaderOnly": {"type": "boolean"}
     "onFailure": {"enum": ["unready", "restart", "warn", "gate"], "type": "string"}
+    "guess": {"type": "boolean"}
     "progress": {"description": "a URL such as http://127.0.0.1:8081/readyz", "pattern": "^(?:[Hh][Tt][Tt][Pp][Ss]?://[!-~]+)$", "type": "string"}
     "within": {"description": "a duration such as 1m30s", "pattern": "^(([0-9]{1,9}(?:\\.[0-9]{1,9})?)(ms|s|m|h)){1,4}$", "type": "string"}
     "metrics": {"additionalProperties": false, "properties": {"depth": {"description": "a metric's name", "pattern": "^(?:[a-zA-Z_:][a-zA-Z0-9_:]*)$", "type": "string"}, "done": {"description": "a metric's name", "pattern": "^(?:[a-zA-Z_:][a-zA-Z0-9_:]*)$", "type": "string"}, "running": {"description": "a metric's name", "pattern": "^(?:[a-zA-Z_:][a-zA-Z0-9_:]*)$", "type": "string"}, "errors": {"anyOf": [{"description": "a metric's name", "pattern": "^(?:[a-zA-Z_:][a-zA-Z0-9_:]*)$", "type": "string"}, {"type": "null"}]}, "queueLabel": {"description": "a metric's name", "pattern": "^(?:[a-zA-Z_:][a-zA-Z0-9_:]*)$", "type": "string"}}, "type": "object"}
@@ -94,6 +102,7 @@ finalizer:
     "name": {"anyOf": [{"description": "a name of printable ASCII with no spaces", "pattern": "^(?:[!-~]+)$", "type": "string"}, {"type": "null"}]}
     "leaderOnly": {"type": "boolean"}
     "onFailure": {"enum": ["unready", "warn", "gate"], "type": "string"}
+    "guess": {"type": "boolean"}
     "finalizer": {"description": "a name of printable ASCII with no spaces", "pattern": "^(?:[!-~]+)$", "type": "string"}
     "resource": {"description": "plural or plural.group, as in deployments.apps", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$", "type": "string"}
     "within": {"description": "a duration such as 1m30s", "pattern": "^(([0-9]{1,9}(?:\\.[0-9]{1,9})?)(ms|s|m|h)){1,4}$", "type": "string"}
@@ -106,6 +115,7 @@ canary:
     "name": {"anyOf": [{"description": "a name of printable ASCII with no spaces", "pattern": "^(?:[!-~]+)$", "type": "string"}, {"type": "null"}]}
     "leaderOnly": {"const": true, "type": "boolean"}
     "onFailure": {"enum": ["unready", "warn", "gate"], "type": "string"}
+    "guess": {"type": "boolean"}
     "canary": {"additionalProperties": {}, "type": "object"}
     "expect": {"minProperties": 1, "patternProperties": {"^(?:[^\\s.]+(?:\\.[^\\s.]+)*)$": {}}, "propertyNames": {}, "type": "object"}
     "within": {"description": "a duration such as 1m30s", "pattern": "^(([0-9]{1,9}(?:\\.[0-9]{1,9})?)(ms|s|m|h)){1,4}$", "type": "string"}

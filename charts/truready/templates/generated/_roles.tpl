@@ -17,7 +17,7 @@
       "verbs" (list "list" "watch")
       "resource" "leases.coordination.k8s.io"
       "url" ""
-      "names" (list )
+      "names" (or (dig "among" "" $check) (list))
       "namespaces" (or (dig "namespace" "" $check) $home)) }}
   {{- end }}
   {{- if (and (or (dig "handover" "" $check) (dig "release" "" $check)) (regexMatch "^[^*]" (print (dig "lease" "" $check)))) }}
@@ -33,7 +33,7 @@
       "verbs" (list "list" "watch" "patch")
       "resource" "leases.coordination.k8s.io"
       "url" ""
-      "names" (list )
+      "names" (or (dig "among" "" $check) (list))
       "namespaces" (or (dig "namespace" "" $check) $home)) }}
   {{- end }}
   {{- if (or (dig "handover" "" $check) (dig "release" "" $check)) }}
@@ -41,7 +41,7 @@
       "verbs" (list "get")
       "resource" "pods"
       "url" ""
-      "names" (list )
+      "names" (list)
       "namespaces" $home) }}
   {{- end }}
   {{- if (regexMatch "^[^*]" (print (dig "lease" "" $check))) }}
@@ -49,7 +49,7 @@
       "verbs" (list "list")
       "resource" "leases.coordination.k8s.io"
       "url" ""
-      "names" (list )
+      "names" (or (dig "among" "" $check) (list))
       "namespaces" (or (dig "namespace" "" $check) $home)) }}
   {{- end }}
   {{- if (regexMatch "^forced$" (print (dig "handover" "" $check))) }}
@@ -57,7 +57,7 @@
       "verbs" (list "list")
       "resource" "pods"
       "url" ""
-      "names" (list )
+      "names" (list)
       "namespaces" $home) }}
   {{- end }}
 {{- end }}
@@ -96,12 +96,12 @@
   {{- end }}
 {{- end }}
 {{- if hasKey $check "progress" }}
-  {{- if (regexMatch "(?i)^https://(127\\.0\\.0\\.1|\\[::1\\]|localhost)([:/?#]|$)" (dig "progress" "" $check)) }}
+  {{- if (regexMatch "(?i)^https://(:|(127\\.0\\.0\\.1|\\[::1\\]|localhost)([:/?#]|$))" (dig "progress" "" $check)) }}
     {{- include "truready.rule" (dict
       "verbs" (list "get")
       "resource" ""
       "url" (or ((urlParse (dig "progress" "" $check)).path) "/")
-      "names" (list )
+      "names" (list)
       "namespaces" "*") }}
   {{- end }}
 {{- end }}
@@ -111,7 +111,7 @@
       "verbs" (list "list")
       "resource" (dig "resource" "" $check)
       "url" ""
-      "names" (list )
+      "names" (list)
       "namespaces" (or (dig "namespaces" "" $check) $home)) }}
   {{- end }}
 {{- end }}
@@ -121,7 +121,7 @@
       "verbs" (list "create")
       "resource" (print (or (dig "resource" "" $check) (print (regexReplaceAll "(s|x|ch|sh)$" (regexReplaceAll "([^aeiou])y$" (lower (dig "canary" "kind" "" $check)) "${1}ie") "${1}e") "s")) "." (regexReplaceAll "/?[^/]*$" (dig "canary" "apiVersion" "" $check) ""))
       "url" ""
-      "names" (list )
+      "names" (list)
       "namespaces" (or (dig "namespace" "" $check) $home)) }}
   {{- end }}
   {{- if true }}

@@ -7,6 +7,7 @@ kind: Deployment
 metadata: {name: {{ $name }}}
 spec:
   replicas: {{ .Values.replicas }}
+  {{- include "truready.minReadySeconds" $truready | nindent 2 }}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector: {matchLabels: {{ toJson $selector }}}
@@ -19,7 +20,7 @@ spec:
       {{- end }}
       containers:
         - name: greeter
-          image: {{ quote .Values.image }}
+          image: {{ required "set image to where you have pushed the greeter" .Values.image | quote }}
           env:
             - {name: GREETING, value: {{ quote .Values.greeting }}}
             - {name: LEASE, value: {{ $name }}}

@@ -23,7 +23,7 @@ class HttpCheck(Check):
 
     @property
     def asks_pod(self) -> bool:
-        return urlsplit(self.http).hostname in ("127.0.0.1", "::1", "localhost")
+        return urlsplit(self.http).hostname in (None, "127.0.0.1", "::1", "localhost")
 
     @property
     def subject(self) -> str:

@@ -9,9 +9,9 @@ import aiohttp
 from yarl import URL
 
 from truready.checks.http import HttpCheck
-from truready.checks.http.session import attempt, open_session
+from truready.checks.http.session import attempt, in_pod, open_session
 from truready.core.events import Checked, Finding, Outcome, passing
-from truready.runtime.jobs import RETRY, Context, Job, pause
+from truready.runtime.jobs import Context, Job, Retries, pause
 
 _MAX_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -27,14 +27,16 @@ def jobs(checks: Sequence[HttpCheck], context: Context) -> Iterator[Job]:
 
 
 async def _poll(check: HttpCheck, context: Context) -> None:
+    url, retries = in_pod(check.http, context.pod), Retries(check, context.store)
     async with open_session(check.headers) as session:
         while True:
-            context.store.post(Checked(check.name, await attempt(check, _follow(check, session))))
-            await pause(RETRY)
+            finding = await attempt(check, _follow(check, url, session))
+            context.store.post(Checked(check.name, finding))
+            await pause(retries.next())
 
 
-async def _follow(check: HttpCheck, session: aiohttp.ClientSession) -> Finding:
-    url = URL(check.http)
+async def _follow(check: HttpCheck, first: str, session: aiohttp.ClientSession) -> Finding:
+    url = URL(first)
     for _ in range(_MAX_REDIRECTS):
         async with session.get(url, allow_redirects=False) as response:
             if response.status in _REDIRECTS and "Location" in response.headers:

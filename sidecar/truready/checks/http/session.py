@@ -3,6 +3,7 @@
 import asyncio
 import errno
 from collections.abc import Awaitable, Mapping
+from urllib.parse import urlsplit
 
 import aiohttp
 from multidict import CIMultiDict
@@ -10,6 +11,15 @@ from multidict import CIMultiDict
 from truready.core.events import Finding, Outcome
 from truready.core.policy.check import Check
 from truready.runtime.jobs import DEADLINE
+from truready.settings import Address, Pod
+
+
+def in_pod(url: str, pod: Pod) -> str:
+    """Give a URL with no host the pod's address, as kubelet does for a probe."""
+    parts = urlsplit(url)
+    if parts.hostname or not parts.port:
+        return url
+    return parts._replace(netloc=str(Address(pod.ip or "127.0.0.1", parts.port))).geturl()
 
 
 def open_session(extra_headers: Mapping[str, str]) -> aiohttp.ClientSession:

@@ -1,6 +1,7 @@
 """`lease`: whether anybody leads, and whether it is this pod."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from truready.checks.lease.reading import PodReader
 from truready.checks.lease.watch import LeaseWatcher
@@ -13,11 +14,13 @@ _LEASES = "leases.coordination.k8s.io"
 _PLACE = either(key("namespace"), HOME)
 _WRITES = either(key("handover"), key("release"))
 _NAMED = matches("^[^*]", text(key("lease")))
+_AMONG = key("among")
 
 
 def _on_the_lease(*verbs: str, when: Value) -> Iterator[Rule]:
-    yield Rule(verbs, _LEASES, names=[key("lease")], namespaces=_PLACE, when=both(when, _NAMED))
-    yield Rule(verbs, _LEASES, namespaces=_PLACE, when=both(when, unset(_NAMED)))
+    on_leases = partial(Rule, verbs, _LEASES, namespaces=_PLACE)
+    yield on_leases(names=[key("lease")], when=both(when, _NAMED))
+    yield on_leases(names=_AMONG, when=both(when, unset(_NAMED)))
 
 
 class LeaseCheck(LeaseOptions):
@@ -27,7 +30,8 @@ class LeaseCheck(LeaseOptions):
         *_on_the_lease("list", "watch", when=unset(_WRITES)),
         *_on_the_lease("list", "watch", "patch", when=_WRITES),
         Rule(["get"], "pods", when=_WRITES),  # a pod's name is not known beforehand
-        Rule(["list"], _LEASES, namespaces=_PLACE, when=_NAMED),  # nor is a renamed Lease's
+        # Nor is a renamed Lease's.
+        Rule(["list"], _LEASES, names=_AMONG, namespaces=_PLACE, when=_NAMED),
         Rule(["list"], "pods", when=matches("^forced$", text(key("handover")))),
     )
 

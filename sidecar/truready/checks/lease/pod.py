@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterable
 from datetime import datetime
 
-from truready.core.pod import HELPERS, Elector, Peer, PodFacts
+from truready.core.controller import likely_controllers, long_running, possible_controllers
+from truready.core.pod import Elector, Peer, PodFacts
 from truready.runtime.store import Clock
-from truready_controller.defaults import CONTROLLER_VARIABLE, SIDECAR_CONTAINER
+from truready_controller.defaults import SIDECAR_CONTAINER
 from truready_controller.kube import Json
 
 #: Those of a Deployment, of a StatefulSet or DaemonSet, and of an Argo Rollout.
 _REVISION_LABELS = ("pod-template-hash", "controller-revision-hash", "rollouts-pod-template-hash")
-_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 #: With these reasons, the runtime has lost track of a container, and has not seen it end.
 _NO_EXIT = ("Unknown", "ContainerStatusUnknown")
 #: Istio points every probe at its own agent.
@@ -35,10 +35,8 @@ def pod_facts(
     pod: Json, named: str | None, asked_at: float, api_time: datetime, clock: Clock
 ) -> PodFacts:
     """`named` is the policy's `container`."""
-    statuses, running = _statuses(pod), _long_running(pod)
-    names: list[str] = [c["name"] for c in running]
-    possible = [n for n in names if n == named] or [n for n in names if n not in HELPERS] or names
-    likely = _likely_controllers(pod, possible)
+    statuses, names = _statuses(pod), [container["name"] for container in long_running(pod)]
+    possible, likely = possible_controllers(pod, named), likely_controllers(pod, named)
     ends = {name: _finished(statuses.get(name, {})) or -math.inf for name in likely}
     last = max(ends, key=ends.__getitem__, default="")
     # A wrong guess could fail a trial. It must never cut a Lease short.
@@ -57,19 +55,8 @@ def pod_facts(
     )
 
 
-def _likely_controllers(pod: Json, possible: list[str]) -> list[str]:
-    with_library = [
-        container["name"]
-        for container in _long_running(pod)
-        if any(variable["name"] == CONTROLLER_VARIABLE for variable in container.get("env", []))
-    ]
-    default = [pod["metadata"].get("annotations", {}).get(_DEFAULT_CONTAINER)]
-    hinted = ([name for name in possible if name in hint] for hint in (with_library, default))
-    return next(filter(None, hinted), possible)
-
-
 def _elector(pod: Json, name: str, api_time: datetime) -> Elector:
-    spec, running = pod["spec"], _long_running(pod)
+    spec, running = pod["spec"], long_running(pod)
     container = next(c for c in running if c["name"] == name)
     is_alone = len(running) == 1 and not spec.get("ephemeralContainers")
     inits = [c["name"] for c in spec.get("initContainers", [])]
@@ -93,14 +80,8 @@ def _ports(container: Json) -> frozenset[int]:
     return frozenset(p for p in (*probed, *declared) if isinstance(p, int) and p != _ISTIO_AGENT)
 
 
-def _long_running(pod: Json) -> list[Json]:
-    """Return the containers that run for as long as the pod does, but for the sidecar."""
-    native = [c for c in pod["spec"].get("initContainers", []) if "restartPolicy" in c]
-    return [c for c in (*pod["spec"]["containers"], *native) if c["name"] != SIDECAR_CONTAINER]
-
-
 def _statuses(pod: Json) -> dict[str, Json]:
-    keys, names = ("containerStatuses", "initContainerStatuses"), _long_running(pod)
+    keys, names = ("containerStatuses", "initContainerStatuses"), long_running(pod)
     found = {status["name"]: status for key in keys for status in pod["status"].get(key, [])}
     return {c["name"]: found[c["name"]] for c in names if c["name"] in found}
 

@@ -23,6 +23,8 @@ class LeaseWatcher:
         namespace = check.namespace or context.pod.namespace
         self._path = leases_path(namespace)
         self._mark = workload_name(context.pod)
+        # RBAC lets a Role with resourceNames list only by one name at a time.
+        self._queries = [only(name) for name in check.among or []] or [{"limit": "500"}]
         named = "" if check.lease == ANY_LEASE else f"/{check.lease}"
         self._action = f"list and watch leases.coordination.k8s.io{named} in {namespace}"
 
@@ -63,8 +65,8 @@ class LeaseWatcher:
                 rest = min(1.2 * rest, _WARNING_REST)
 
     async def _list_all(self) -> None:
-        listed = (await self._api.get(self._path, {"limit": "500"}))["items"]
-        leases = {lease["metadata"]["name"]: lease for lease in listed}
+        pages = [await self._api.get(self._path, query) for query in self._queries]
+        leases = {lease["metadata"]["name"]: lease for page in pages for lease in page["items"]}
         records = {name: LeaseRecord.of(lease) for name, lease in leases.items()}
         marked = frozenset(name for name, lease in leases.items() if _mark_of(lease) == self._mark)
         self._store.post(LeasesListed(records, marked))

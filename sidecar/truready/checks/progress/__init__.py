@@ -9,7 +9,9 @@ from truready.core.work.exposition import QueueMetrics
 from truready.runtime.jobs import Context, Job
 
 #: The server's certificate is not verified, so the token never leaves the pod.
-_SENDS_TOKEN = matches(r"(?i)^https://(127\.0\.0\.1|\[::1\]|localhost)([:/?#]|$)", key("progress"))
+_SENDS_TOKEN = matches(
+    r"(?i)^https://(:|(127\.0\.0\.1|\[::1\]|localhost)([:/?#]|$))", key("progress")
+)
 
 
 class ProgressCheck(Check):

@@ -7,12 +7,12 @@ from http import HTTPStatus
 
 import aiohttp
 
-from truready.checks.http.session import attempt, open_session
+from truready.checks.http.session import attempt, in_pod, open_session
 from truready.checks.progress import ProgressCheck
 from truready.core.events import Checked, Finding, Outcome, Restart
 from truready.core.work.exposition import PageError, QueueReader
 from truready.core.work.progress import QueueTracker
-from truready.runtime.jobs import RETRY, Context, Job, leader_job, pause
+from truready.runtime.jobs import RETRY, Context, Job, Retries, leader_job, pause
 from truready_controller.kube.paths import ACCOUNT_FOLDER
 
 _LARGEST_PAGE = 32 * 1024 * 1024
@@ -27,6 +27,7 @@ def jobs(checks: Sequence[ProgressCheck], context: Context) -> Iterator[Job]:
 async def _poll(check: ProgressCheck, context: Context) -> None:
     store, queues = context.store, QueueTracker(check.within)
     rest = min(check.within / 10, _LONGEST_REST)
+    url, retries = in_pod(check.progress, context.pod), Retries(check, store)
     async with open_session({"Accept": "text/plain;version=0.0.4"}) as session:
         while True:
             if store.outage:
@@ -35,24 +36,26 @@ async def _poll(check: ProgressCheck, context: Context) -> None:
                     Outcome.UNKNOWN, "ApiUnanswered", "no work can be done without the API"
                 )
             else:
-                finding = await attempt(check, _scrape(check, session, queues))
+                finding = await attempt(check, _scrape(check, url, session, queues))
             store.post(Checked(check.name, finding))
-            # A trial's verdict needs fresh readings.
-            rests = finding.outcome is Outcome.PASS and not (
-                store.handover and store.handover.trial
-            )
-            await pause(rest if rests else min(rest, RETRY))
+            is_on_trial = store.handover and store.handover.trial  # it needs fresh readings
+            if finding.queues is None:
+                await pause(retries.next())
+            elif is_on_trial or finding.outcome is not Outcome.PASS:
+                await pause(min(rest, RETRY))
+            else:
+                await pause(rest)
 
 
 async def _scrape(
-    check: ProgressCheck, session: aiohttp.ClientSession, queues: QueueTracker
+    check: ProgressCheck, url: str, session: aiohttp.ClientSession, queues: QueueTracker
 ) -> Finding:
     token = ACCOUNT_FOLDER / "token"  # read each time, since kubelet rotates it
     sends = check.needs_token and token.exists()
     headers = {"Authorization": f"Bearer {token.read_text().strip()}"} if sends else {}
     reader = QueueReader(check.metrics)
     try:
-        async with session.get(check.progress, headers=headers, allow_redirects=False) as response:
+        async with session.get(url, headers=headers, allow_redirects=False) as response:
             if response.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
                 raise PageError(f"answers {response.status}; grant what `truready rbac` prints")
             if response.status != HTTPStatus.OK:
@@ -61,8 +64,11 @@ async def _scrape(
                 if response.content.total_bytes > _LARGEST_PAGE:
                     raise PageError(f"is larger than the limit of {_LARGEST_PAGE // 2**20} MiB")
                 reader.feed(piece)
-        readings = {} if check.optional and reader.is_empty else reader.readings()
-        return queues.evaluate(readings, time.monotonic())
+        if check.optional and reader.is_empty:
+            reason = f"the metrics page {check.subject} has no work queues, so this reads nothing"
+            none = queues.evaluate({}, time.monotonic()).queues
+            return Finding(Outcome.PASS, "NoQueues", reason, queues=none)
+        return queues.evaluate(reader.readings(), time.monotonic())
     except PageError as error:
         return Finding(
             Outcome.FAIL, "MetricsUnusable", f"the metrics page {check.subject} {error}", Restart.NO

@@ -14,6 +14,7 @@ from truready.checks.tls.trusts import Trust
 from truready.checks.tls.wire import served_chain
 from truready.core.events import Finding, Outcome, Restart, passing
 from truready.runtime.jobs import DEADLINE
+from truready.settings import Address
 
 _WRONG_NAME = (62, 64)  # OpenSSL's codes, for a host and for an address
 _EXPIRED = 10
@@ -26,19 +27,21 @@ class Handshake:
     expiry: float | None = None
 
 
-async def look(port: int, trusts: list[Trust]) -> Handshake:
-    subject = f"port {port}"
+async def look(address: Address, trusts: list[Trust]) -> Handshake:
+    subject = f"port {address.port}"
     try:
-        chain = await served_chain(port, _context(None), trusts[0].host if trusts else None)
+        chain = await served_chain(address, _context(None), trusts[0].host if trusts else None)
         finding = _dates(chain[0], subject)
         for trust in trusts:
-            finding = finding or await _verify(port, trust, chain)
+            finding = finding or await _verify(address, trust, chain)
         return Handshake(finding or passing(), chain[0].not_valid_after_utc.timestamp())
     except TimeoutError:
         problem = f"did not finish a TLS handshake within {DEADLINE:g}s; its server may be stuck"
         return Handshake(Finding(Outcome.FAIL, "TlsTimeout", f"{subject} {problem}"))
     except ConnectionRefusedError:
         problem = "is closed; its server may be waiting for a certificate, or may have died"
+        if address.host:
+            problem += ", or may not listen on the pod's address"
         return Handshake(Finding(Outcome.CLOSED, "PortClosed", f"{subject} {problem}"))
     except ssl.SSLError as error:
         # A server that loads its certificate on demand says this while it has none.
@@ -75,7 +78,7 @@ def _dates(leaf: x509.Certificate, subject: str) -> Finding | None:
     return None
 
 
-async def _verify(port: int, trust: Trust, chain: list[x509.Certificate]) -> Finding | None:
+async def _verify(address: Address, trust: Trust, chain: list[x509.Certificate]) -> Finding | None:
     """A handshake that fails is an error in the server's log, so only likely anchors get one."""
     leaf, authorities, codes = chain[0], trust.authorities, set()
     # One at a time: of two authorities with one name OpenSSL tries only the first, and Go both.
@@ -86,12 +89,14 @@ async def _verify(port: int, trust: Trust, chain: list[x509.Certificate]) -> Fin
             # OpenSSL takes a certificate that has its CA's name for self-signed, and Go does not.
             is_namesake = leaf.issuer == leaf.subject and _vouches(authority, leaf)
             try:
-                await served_chain(port, _context(leaf if is_namesake else authority), trust.host)
+                await served_chain(
+                    address, _context(leaf if is_namesake else authority), trust.host
+                )
             except ssl.SSLCertVerificationError as error:
                 codes.add(error.verify_code)
             else:
                 return None
-    served = f"the certificate on port {port}"
+    served = f"the certificate on port {address.port}"
     if not authorities:
         code = "CaBundleEmpty"
         reason = f"the caBundle of {trust.source} is empty, or holds no certificate; fill it in"

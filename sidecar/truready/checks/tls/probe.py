@@ -12,7 +12,8 @@ from truready.checks.tls import TlsCheck
 from truready.checks.tls.handshake import Handshake, look
 from truready.checks.tls.trusts import Trust, Unread, read_trusts, source_of
 from truready.core.events import Checked, Finding, Outcome, Restart
-from truready.runtime.jobs import RETRY, Context, Job, pause, rest_for
+from truready.runtime.jobs import RETRY, Context, Job, Retries, pause, rest_for
+from truready.settings import Address
 
 _PASSING_PAUSE = 2.0
 #: What a newer bundle could mend.
@@ -41,12 +42,13 @@ class _Prober:
         self._last = _VOID
 
     async def run(self) -> None:
+        retries = Retries(self._check, self._store)
         while True:
             findings = await self._look()
             self._store.post(*(Checked(self._check.name, finding) for finding in findings))
             unsure = (Outcome.UNKNOWN, Outcome.FORBIDDEN)
             self._last = self._last if findings[0].outcome in unsure else findings[0]
-            await pause(_PASSING_PAUSE if findings[0].outcome is Outcome.PASS else RETRY)
+            await pause(_PASSING_PAUSE if findings[0].outcome is Outcome.PASS else retries.next())
 
     async def _look(self) -> list[Finding]:
         """Return the handshake's finding, that of a failed read, or both in that order."""
@@ -70,7 +72,7 @@ class _Prober:
         return [handshake.finding, unread]
 
     async def _shake(self) -> Handshake:
-        handshake = await look(self._check.tls, self._trusts or [])
+        handshake = await look(Address(self._context.pod.ip, self._check.tls), self._trusts or [])
         if handshake.expiry is not None:
             self._store.expiries[self._check.name] = handshake.expiry
         return handshake

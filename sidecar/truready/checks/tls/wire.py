@@ -11,6 +11,7 @@ from asyncio import StreamReader, StreamWriter
 from cryptography import x509
 
 from truready.runtime.jobs import DEADLINE
+from truready.settings import Address
 
 _CHUNK = 16 * 1024
 #: For how long the server may take to close its end.
@@ -18,12 +19,12 @@ _LINGER = 0.25
 
 
 async def served_chain(
-    port: int, context: ssl.SSLContext, host: str | None
+    address: Address, context: ssl.SSLContext, host: str | None
 ) -> list[x509.Certificate]:
     """Return the server's certificates, its own first."""
     with contextlib.ExitStack() as stack:
         async with asyncio.timeout(DEADLINE):
-            reader, writer = await _connect(port)
+            reader, writer = await _connect(address)
             stack.callback(writer.close)
             client = _Client(context, host, reader, writer)
             await client.shake()
@@ -32,7 +33,11 @@ async def served_chain(
         return chain
 
 
-async def _connect(port: int) -> tuple[StreamReader, StreamWriter]:
+async def _connect(address: Address) -> tuple[StreamReader, StreamWriter]:
+    """Outside a pod there is no host, and either loopback address will do."""
+    port = address.port
+    if address.host:
+        return await asyncio.open_connection(address.host, port)
     try:
         return await asyncio.open_connection("127.0.0.1", port)
     except ConnectionRefusedError:

@@ -95,6 +95,8 @@ class LeaderOnly:
         result, outcome = tracker.result, tracker.outcome
         if outcome is Outcome.DOWN or (outcome is None and self.stage is not Stage.GRACE):
             return result
+        if self._lease.finds_none and tracker.check.on_failure == "warn":
+            return result  # there may be no election, and then every pod works
         if self._lease.role is Role.UNKNOWN:
             state = State.SKIPPED if evidence.answer_kept else State.PENDING
             reason = "it is not yet known whether this pod leads"

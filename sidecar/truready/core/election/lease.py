@@ -23,6 +23,7 @@ class LeaseStatus:
     name: str
     #: The Lease that is followed. Empty until "*" has found one.
     found: str
+    finds_none: bool
     is_unmarked: bool
     version: str
     leads: bool
@@ -101,6 +102,11 @@ class LeaseView:
         return f"the Lease {self._check.namespace or self._pod.namespace}/{self.found}"
 
     @property
+    def finds_none(self) -> bool:
+        """Whether "*" has looked, and has found no one Lease that tells a leader from a standby."""
+        return self._not_found is not None
+
+    @property
     def known(self) -> bool:
         return self._seen_at is not None
 
@@ -170,6 +176,7 @@ class LeaseView:
         return LeaseStatus(
             self._check.lease,
             self.found,
+            self.finds_none,
             self.record is not None and not self.meta.mark,
             self.meta.version,
             leads,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from truready.core.events import Finding, Outcome, Restart
 from truready.core.health.checkpoint import Answer, Checkpoint
 from truready.core.policy.check import Check
-from truready.core.verdict import Result, State
+from truready.core.verdict import UNCONFIRMED_CODE, Result, State
 
 #: A restarting API server sends false refusals, so a passing check needs two this far apart.
 CONFIRM_AFTER = 5.0
@@ -17,13 +17,10 @@ class CheckTracker:
         #: A kept answer is shown only once the API has failed to give a new one.
         self.answer = kept.answers.get(check.name)
         self.finding: Finding | None = None
-        self.result = Result(
-            check.name,
-            State.PENDING,
-            "NotChecked",
-            "not checked yet",
-            warn=check.on_failure == "warn",
-        )
+        self._is_unconfirmed = check.guess and not (self.answer and self.answer.passes)
+        warn = check.on_failure == "warn"
+        first = Result(check.name, State.PENDING, "NotChecked", "not checked yet", warn=warn)
+        self.result = self._as_note(first)
         self._refused_at: float | None = None
         if check.name in kept.open_gates:
             self.open_gate()
@@ -52,10 +49,18 @@ class CheckTracker:
             self._refused_at = None
         elif self._refused_at is None:
             self._refused_at = now
-        self.result = self._conclude(finding, now)
+        self.result = self._as_note(self._conclude(finding, now))
         if finding.outcome is Outcome.PASS:
+            self._is_unconfirmed = False
             self.open_gate()
         return (self.result, self.finding) != before
+
+    def _as_note(self, result: Result) -> Result:
+        """Until a guess has passed, its failure says nothing about the controller."""
+        if not (self._is_unconfirmed and result.bad):
+            return result
+        reason = f"it is a guess, and has never passed: {result.reason}"
+        return Result(result.name, State.SKIPPED, UNCONFIRMED_CODE, reason, warn=result.warn)
 
     def _conclude(self, finding: Finding, now: float) -> Result:
         def result(state: State, why: Finding | Answer = finding, stale: bool = False) -> Result:

@@ -30,6 +30,8 @@ class Check(Section):
     given_name: Word | None = Field(None, alias="name")
     leader_only: bool = False
     on_failure: OnFailure = "unready"
+    #: It may be asking the wrong thing, so a failure counts only once it has passed.
+    guess: bool = False
 
     @property
     def needs_api(self) -> bool:
@@ -71,4 +73,6 @@ class Check(Section):
             raise ValueError(f"a restart cannot fix a {self.kind} check: use unready or warn")
         if self.on_failure == "gate" and self.trial_time:
             raise ValueError(f"a {self.kind} counts in each trial anew: use unready or warn")
+        if self.guess and self.trial_time:
+            raise ValueError(f"a {self.kind} counts in each trial anew, so it cannot be a guess")
         return self

@@ -4,13 +4,14 @@ import re
 from fnmatch import fnmatchcase, translate
 from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from truready.core.policy.check import Check
-from truready.core.policy.values import OBJECT_NAME, Duration, Namespace, like
+from truready.core.policy.values import OBJECT_NAME, Duration, Namespace, ObjectName, like
 
 #: In place of a name: the Lease that a pod of this workload holds.
 ANY_LEASE = "*"
+MOST_AMONG = 16
 
 
 class LeaseOptions(Check):
@@ -19,6 +20,8 @@ class LeaseOptions(Check):
 
     lease: Annotated[str, like(rf"{OBJECT_NAME}|\*", 'an object\'s name, or "*" to find it')]
     namespace: Namespace | None = None
+    #: The only Leases that the sidecar looks at, and so the only ones that it needs a right on.
+    among: Annotated[list[ObjectName], Field(min_length=1, max_length=MOST_AMONG)] | None = None
     holder: Annotated[str, like(r".*\{pod\}.*", 'a pattern with {pod}, as in "{pod}.*"')] | None = (
         None
     )
@@ -55,6 +58,10 @@ class LeaseOptions(Check):
     def _is_coherent(self) -> Self:
         if self.leader_only:
             raise ValueError("a lease check cannot be leaderOnly: it is what finds the leader")
+        if self.guess:
+            raise ValueError('a lease check cannot be a guess: `lease: "*"` acts on what it finds')
+        if self.among and self.lease not in (ANY_LEASE, *self.among):
+            raise ValueError(f"`among` must list {self.lease} too")
         if self.probation and not self.handover:
             raise ValueError("`probation` is part of a trial: set `handover` too")
         if self.handover and self.on_failure == "warn":

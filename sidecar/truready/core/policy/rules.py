@@ -41,7 +41,8 @@ class Rule:
     resource: Value | str = ""
     #: A path of the API server's, in place of a resource.
     url: Value | str = ""
-    names: Sequence[Value | str] = ()
+    #: The objects' names, or one value that lists them. With none, the rule is for all objects.
+    names: Sequence[Value | str] | Value = ()
     #: One namespace or a list of them, where "*" is the whole cluster.
     namespaces: Value | str = HOME
     when: Value | bool = True
@@ -61,6 +62,12 @@ def key(*path: str) -> Value:
         return node or ""
 
     return Value(find, f'(dig {" ".join(map(json.dumps, path))} "" $check)')
+
+
+def as_list(given: Sequence[Value | str] | Value) -> Value:
+    if isinstance(given, Value):
+        return _call("or {} (list)", lambda found: found or [], given)
+    return _call("list" + " {}" * len(given), lambda *found: list(found), *given)
 
 
 def unset(value: Value) -> Value:

@@ -44,7 +44,7 @@ def _positive(seconds: float) -> float:
 def _url(text: str) -> str:
     url = urlsplit(text)
     valid = re.fullmatch(r"[!-~]{1,2048}", text) and url.scheme in ("http", "https")
-    if not valid or not url.hostname or url.port == 0:
+    if not valid or not (url.hostname or url.port) or url.port == 0:
         raise ValueError(f"must be {_A_URL}")
     if url.username is not None:
         raise ValueError("must hold no credentials: put them in `headers`")

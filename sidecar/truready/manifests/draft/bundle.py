@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from truready.manifests import hooks
 from truready.manifests.inject.options import INJECTED
 from truready.manifests.inject.patch import Json, at
 from truready.manifests.names import LABELS
@@ -20,11 +21,15 @@ GROUPS = {
     "APIService": "apiregistration.k8s.io",
     "CustomResourceDefinition": "apiextensions.k8s.io",
     "HorizontalPodAutoscaler": "autoscaling",
+    "ScaledObject": "keda.sh",
 }
 
 
 class Bundle:
-    """A document is parsed only if its kind is asked for. What `inject` added is left out."""
+    """A document is parsed only if its kind is asked for.
+
+    What `inject` added is left out. So are hooks, which need not exist while the pods start.
+    """
 
     def __init__(self, manifests: Iterable[Manifest], namespace: str | None) -> None:
         self._manifests = [manifest for manifest in manifests if manifest.kind in GROUPS]
@@ -32,7 +37,12 @@ class Bundle:
         self.namespace = namespace
 
     def manifests(self, kind: str) -> list[Manifest]:
-        return [m for m in self._manifests if m.kind == kind and _counts(m)]
+        found = [m for m in self._manifests if m.kind == kind and _counts(m)]
+        # A pod cannot start without its account, however that is made.
+        return [m for m in found if kind == "ServiceAccount" or not hooks.events_of(m)]
+
+    def hooks(self, kind: str) -> list[Manifest]:
+        return [m for m in self._manifests if m.kind == kind and hooks.events_of(m)]
 
     def read(self, kind: str, parse: Callable[[Json], Iterable[T]]) -> list[T]:
         """Return all that `parse` makes of each object. An error in it names that document."""

@@ -21,6 +21,12 @@ _MOST_FIELDS = 12
 #: The sidecar reads the schemas of one group and version at once, within its memory limit.
 _LARGEST_GROUP = 16 * 2**20
 _WATCH = ("list", "watch")
+#: Kubernetes' own API groups. Others that end in k8s.io, such as the Gateway API's, are CRDs.
+_OWN_GROUP = (
+    r"[a-z]*|(?:admissionregistration|apiextensions|apiregistration|authentication|authorization"
+    r"|certificates|coordination|discovery|events|flowcontrol\.apiserver|metrics|networking|node"
+    r"|rbac\.authorization|resource|scheduling|storage)\.k8s\.io"
+)
 
 
 @dataclass(frozen=True)
@@ -39,11 +45,7 @@ def crds(subject: Subject) -> Iterator[Json | Note]:
     found = subject.bundle.read("CustomResourceDefinition", _versions)
     yield from (item for item in found if isinstance(item, Note))
     if not found:
-        yield Note(
-            "its CRDs, since the input has none; if the chart has some, pass `helm show crds` "
-            "as --crds",
-            matters=any("." in g.group and "k8s.io" not in g.group for g in subject.grants.granted),
-        )
+        yield Note("its CRDs, since the input has none; `--crds` can add them")
     unique = {(item.crd, item.version): item for item in found if isinstance(item, _Version)}
     versions = [version for version in unique.values() if _may_use(subject, version.crd)]
     sizes = Counter[str]()
@@ -54,20 +56,29 @@ def crds(subject: Subject) -> Iterator[Json | Note]:
         schema = _schema_keys(version.fields) if is_readable else {}
         yield {"crd": f"{version.crd}/{version.version}", **schema, **_GATE}
         if not is_readable:
-            yield Note(
-                f"a stale schema in {version.group_version}, which is too large", matters=True
-            )
+            text = f"a stale schema in {version.group_version}, which is too large"
+            yield Note(text, gap=f"no check for {text}")
     if len(versions) > _MOST_CRDS:
-        yield Note(
-            f"how to fit in more than {_MOST_CRDS} of its {len(versions)} CRDs", matters=True
-        )
+        text = f"{len(versions) - _MOST_CRDS} of its CRDs, since only {_MOST_CRDS} fit in"
+        yield Note(text, gap=f"no check for {text}")
+
+
+def custom_resources(subject: Subject) -> list[str]:
+    """Return those that it may read, as far as a group's name tells."""
+    return sorted(
+        grant.subject
+        for grant in subject.grants.granted
+        if grant.verb in (*_WATCH, "*") and not re.fullmatch(_OWN_GROUP, grant.group)
+    )
 
 
 def permissions(subject: Subject) -> Iterator[Json | Note]:
     """A cache needs all that is watched. Of a Role that grants no watch, one right is a sample."""
     grants = subject.grants
-    yield from (Note(f"what it is granted: {text}", matters=True) for text in grants.missing)
-    if not (grants.granted or grants.missing):
+    for role in grants.missing:
+        text = f"what the {role} grants, since that is not in the input"
+        yield Note(text, gap=f"no check for {text}")
+    if not (grants.granted or grants.missing or grants.has_more):
         yield Note(f"its permissions, since the input grants {account_of(subject.pod)} none")
     plain = [grant for grant in grants.granted if _can_be_asked(grant)]
     watched: dict[str, dict[str, None]] = {}

@@ -1,16 +1,15 @@
 """Drafts for the workloads of one input."""
 
-from collections import Counter
 from collections.abc import Sequence
 from difflib import get_close_matches
 
 from truready.errors import InputError
 from truready.manifests.draft.bundle import Bundle
-from truready.manifests.draft.policy import Choices, Draft
+from truready.manifests.draft.handover import Choices
+from truready.manifests.draft.policy import Draft
 from truready.manifests.draft.subject import Subject
 from truready.manifests.inject import shape
-from truready.manifests.inject.patch import Json, at
-from truready.manifests.inject.pod_facts import account_of
+from truready.manifests.inject.patch import Json
 from truready.manifests.picking import label_of, pick
 from truready.manifests.text.stream import Manifest, Stream
 
@@ -27,15 +26,18 @@ class Drafter:
     ) -> None:
         self.bundle = Bundle((m for s in (*context, *streams) for m in s.manifests), namespace)
         self._choices = choices
-        self._accounts = Counter(_account(manifest) for _, manifest in pick(streams, ()))
+        self._workloads = [manifest for _, manifest in pick(streams, ())]
         self._drafted: set[str] = set()
         #: Each overlay entry that has been tried, and whether any draft had its check.
         self._matched: dict[str, tuple[Json, bool]] = {}
 
     def subject(self, manifest: Manifest, container: str | None) -> Subject:
-        shape.check_pod(manifest.data)
-        shares = self._accounts[_account(manifest)] > 1
-        return Subject(self.bundle, manifest.data, container, shares_account=shares)
+        def others() -> list[Subject]:
+            return [self.subject(other, None) for other in self._workloads if other is not manifest]
+
+        with manifest.blamed():
+            shape.check_pod(manifest.data)
+            return Subject(self.bundle, manifest.data, container, others)
 
     def draft(self, manifest: Manifest, container: str | None) -> Draft:
         with manifest.blamed():
@@ -61,9 +63,3 @@ class Drafter:
                 raise InputError(text)
             warnings.append(text)
         return warnings
-
-
-def _account(manifest: Manifest) -> tuple[str, str]:
-    with manifest.blamed():
-        pod = at(manifest.data, ("spec", "template", "spec")) or {}
-        return str(manifest.data["metadata"].get("namespace")), account_of(pod)

@@ -15,6 +15,15 @@ _OPERATORS: dict[str, Callable[[str | None, list[str]], bool]] = {
     "DoesNotExist": lambda value, _: value is None,
 }
 
+#: Kubernetes brings these, so no chart has them. Only what a draft needs of their rules is here.
+_BUILT_IN: dict[str, list[tuple[str, ...]]] = {
+    "cluster-admin": [("*", "*", "*", "")],
+    "admin": [("coordination.k8s.io", "leases", "update", "")],
+    "edit": [("coordination.k8s.io", "leases", "update", "")],
+    "view": [],
+    "extension-apiserver-authentication-reader": [],
+}
+
 
 @dataclass(frozen=True, order=True)
 class Grant:
@@ -43,42 +52,52 @@ class Grant:
         return is_as_wide and self.allows(other.verb, other.resource, other.group)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Grants:
     granted: list[Grant]
-    #: A sentence for each binding whose Role is not in the bundle.
+    #: Each Role that is bound to it, but is not in the bundle and is not Kubernetes' own.
     missing: list[str]
+    #: It is bound to a Role of Kubernetes' own, which may grant more than is listed.
+    has_more: bool = False
 
     @property
     def are_known(self) -> bool:
-        return bool(self.granted) and not self.missing
+        return bool(self.granted) and not (self.missing or self.has_more)
 
     def allow(self, verb: str, resource: str, group: str) -> bool:
         return any(grant.allows(verb, resource, group) for grant in self.granted)
 
 
 def grants_of(bundle: Bundle, account: str, namespace: str | None) -> Grants:
-    def bound(binding: Json) -> Iterator[tuple[str, str, str, str | None]]:
+    def bound(binding: Json) -> Iterator[tuple[str, str, str | None]]:
         home = at(binding, ("metadata", "namespace")) or bundle.namespace
         for subject in binding.get("subjects") or []:
             is_it = (subject.get("kind"), subject.get("name")) == ("ServiceAccount", account)
             if is_it and bundle.is_in(subject.get("namespace") or home, namespace):
                 role = binding["roleRef"]
-                yield binding["metadata"]["name"], role["kind"], role["name"], home
+                yield role["kind"], role["name"], home
 
     found = Grants([], [])
     for kind in ("ClusterRoleBinding", "RoleBinding"):
-        for binding, role_kind, role, home in bundle.read(kind, bound):
+        for role_kind, role, home in bundle.read(kind, bound):
             rules = _rules(bundle, role_kind, role, home, ())
-            if rules is None:
-                found.missing.append(
-                    f"the {kind} {binding} refers to the {role_kind} {role}, which is not in the "
-                    "input"
-                )
+            if rules is None and (role in _BUILT_IN or role.startswith("system:")):
+                rules, found.has_more = _BUILT_IN.get(role), True
+            elif rules is None:
+                found.missing.append(f"{role_kind} {role}")
             scope = home or "" if kind == "RoleBinding" else "*"
             for group, resource, verb, name in rules or []:
                 found.granted.append(Grant(group, resource, verb, scope, name, role))
     return found
+
+
+def has_own_writer(bundle: Bundle, config_map: str) -> bool:
+    """Whether a Role names this ConfigMap as one to write."""
+    return any(
+        (resource, name) == ("configmaps", config_map) and verb in ("update", "patch", "*")
+        for kind in ("Role", "ClusterRole")
+        for _, resource, verb, name in bundle.read(kind, lambda role: _read_role(role)[0])
+    )
 
 
 def _rules(

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from truready.manifests.draft.subject import ANY_PREFIX, Note, Subject
+from truready.manifests.draft.settings import ANY_PREFIX, POD_IP
+from truready.manifests.draft.subject import Note, Subject
 from truready.manifests.inject.patch import Json, at
 from truready.manifests.inject.pod_facts import http_check
 from truready.manifests.text.tree import ManifestError
@@ -41,55 +42,63 @@ def is_ready_only_as_leader(subject: Subject) -> bool:
 
 
 def metrics(subject: Subject) -> Iterator[Json | Note]:
+    """No manifest says for sure that a port has a Prometheus page, so this is always a guess."""
     settings, check = subject.settings, {"name": "queues"}
+    guessed = {"optional": True, "guess": True}
     if subject.is_flyte:
-        yield check | {"progress": _url(_flyte_port(subject), "metrics"), **_flyte_names(subject)}
+        url = f"http://{_flyte_address(subject)}/metrics"
+        yield check | {"progress": url, **_flyte_names(subject), **guessed}
         return
     if settings.has(_METRICS_ADDRESS):
-        port, is_secure = _port(settings.get(_METRICS_ADDRESS)), None
+        address, is_secure = _address(settings.get(_METRICS_ADDRESS)), None
     else:
-        port, is_secure = _declared_metrics(subject)
-    if not port:
+        address, is_secure = _declared_metrics(subject)
+    if not address:
         yield Note("whether it has work queue metrics, for a `progress` check")
         return
     if told := settings.get(rf"{ANY_PREFIX}metrics-secure(?:-serving)?"):
         is_secure = told.lower() != "false"
-    scheme = "https" if is_secure or (is_secure is None and port == _SECURE_PORT) else "http"
+    if is_secure is None:
+        is_secure = address.endswith(f":{_SECURE_PORT}")
+    url = f"{'https' if is_secure else 'http'}://{address}/metrics"
     # Knative spreads its work over several Leases, so no one pod is the leader.
     everywhere = {"leaderOnly": False} if settings.has("config-leaderelection-name") else {}
-    yield check | {"progress": _url(port, "metrics", scheme), "optional": True, **everywhere}
+    yield check | {"progress": url, **everywhere, **guessed}
 
 
 def _known_page(subject: Subject) -> Json | None:
-    check, ports = {"name": "health-page"}, _named_ports(subject)
+    """No probe vouches for this page, so it must not hold a healthy pod back."""
+    address, path = _address(subject.settings.get(_HEALTH_ADDRESS)), "healthz"
+    ports = [number for name, number in _named_ports(subject).items() if "health" in name]
     if subject.is_flyte:
-        return check | {"http": _url(_flyte_port(subject), "healthcheck")}
-    if port := _port(subject.settings.get(_HEALTH_ADDRESS)):
-        path = "healthz"
-    elif port := next((number for name, number in ports.items() if "health" in name), None):
+        address, path = _flyte_address(subject), "healthcheck"
+    elif ports and not address:
+        address = f":{ports[0]}"
         path = "livez" if "cert-manager" in str(subject.container.get("image")) else "healthz"
-    else:
+    if not address:
         return None
-    # No probe vouches for this page, so it must not hold a healthy pod back.
-    return check | {"http": _url(port, path), "onFailure": "warn"}
+    url = f"http://{address}/{path}"
+    return {"name": "health-page", "http": url, "onFailure": "warn", "guess": True}
 
 
-def _declared_metrics(subject: Subject) -> tuple[int | None, bool | None]:
+def _declared_metrics(subject: Subject) -> tuple[str | None, bool | None]:
     for container in subject.pod["containers"]:
         if container["name"] == "kube-rbac-proxy":
             upstream = str(subject.settings_of(container).get("upstream"))
-            return _port(upstream.removeprefix("http://").rstrip("/")), False
-    for name, number in _named_ports(subject).items():
-        if re.search("metrics|prom", name):
-            return number, "https" in name or None
+            return _address(upstream.removeprefix("http://").rstrip("/")), False
+    ports = _named_ports(subject)
+    # `http-metrics` is likelier than `metricsservice`.
+    for pattern in (r"\b(?:metrics|prom|prometheus)\b", "metrics|prom"):
+        for name in (name for name in ports if re.search(pattern, name)):
+            return f":{ports[name]}", "https" in name or None
     notes = at(subject.template, ("metadata", "annotations")) or {}
     is_usual = notes.get("prometheus.io/path", "/metrics") == "/metrics"
-    port = _port(f":{notes.get('prometheus.io/port')}") if is_usual else None
-    return port, notes.get("prometheus.io/scheme") == "https"
+    address = _address(f":{notes.get('prometheus.io/port')}") if is_usual else None
+    return address, notes.get("prometheus.io/scheme") == "https"
 
 
-def _flyte_port(subject: Subject) -> int:
-    return _port(f":{subject.settings.get('propeller-prof-port')}") or _FLYTE_PORT
+def _flyte_address(subject: Subject) -> str:
+    return _address(f":{subject.settings.get('propeller-prof-port')}") or f":{_FLYTE_PORT}"
 
 
 def _flyte_names(subject: Subject) -> Json:
@@ -98,7 +107,7 @@ def _flyte_names(subject: Subject) -> Json:
     queue = re.sub(r"[^\w:]", "_", f"{prefix}:propeller:{scope}:main")
     names = {"depth": "depth", "done": "work_duration_us_count"}
     names |= {"running": "longest_running_processor_s"}
-    return {"metrics": {key: f"{queue}_{name}" for key, name in names.items()}, "optional": True}
+    return {"metrics": {key: f"{queue}_{name}" for key, name in names.items()}}
 
 
 def _named_ports(subject: Subject) -> dict[str, int]:
@@ -106,11 +115,11 @@ def _named_ports(subject: Subject) -> dict[str, int]:
     return {port["name"]: port["containerPort"] for port in ports if port.get("name")}
 
 
-def _port(address: str | None) -> int | None:
-    """Return the port of an address that loopback reaches."""
-    found = re.fullmatch(r"(?:|0\.0\.0\.0|\[::]|127\.0\.0\.1|localhost):(\d{1,5})", address or "")
-    return int(found[1]) if found else None
-
-
-def _url(port: int, path: str, scheme: str = "http") -> str:
-    return f"{scheme}://127.0.0.1:{port}/{path}"
+def _address(listening: str | None) -> str | None:
+    """Return where a check reaches a server that listens there. No host is the pod's address."""
+    host, colon, port = (listening or "").rpartition(":")
+    if not (colon and re.fullmatch(r"\d{1,5}", port) and int(port)):
+        return None
+    if host.strip("[]") in ("", "0.0.0.0", "::", POD_IP):
+        return f":{port}"
+    return f"{host}:{port}" if host in ("127.0.0.1", "[::1]", "localhost") else None

@@ -1,9 +1,13 @@
 """The webhooks and aggregated APIs that a workload serves."""
 
+import base64
+import contextlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from truready.manifests import hooks
 from truready.manifests.draft.subject import Note, Subject
 from truready.manifests.inject.patch import Json, at
 from truready.manifests.inject.pod_facts import port_number
@@ -16,6 +20,9 @@ _KEYS = {
     "CustomResourceDefinition": "conversion",
 }
 _CA_INJECTORS = ("cert-manager.io/inject-", "service.beta.openshift.io/inject-cabundle")
+#: A standby serves these as well as its leader does.
+_ON_EVERY_POD = r"\b(?:metrics|prom|prometheus|monitoring|healthz?|webhooks?)\b"
+_GUESS = {"onFailure": "warn", "guess": True}
 
 
 @dataclass(frozen=True)
@@ -39,20 +46,75 @@ def servers(subject: Subject) -> Iterator[Json | Note]:
                     (port, client.key, client.name * (client.key != "conversion")), client
                 )
     for port in dict.fromkeys(port for port, _, _ in served):
-        yield {"name": f"serving/{port}", "tls": port}
+        # The hook that fills in the bundle may make the certificate too.
+        is_sure = any(c.gets_bundle for key, c in served.items() if key[0] == port)
+        guess = {} if is_sure or not _may_lack_certificate(subject) else {"guess": True}
+        yield {"name": f"serving/{port}", "tls": port, **guess}
     for (port, key, name), client in served.items():
         is_shared = sum(other[1:] == (key, name) for other in served) > 1
         yield {
             "name": f"{key}/{client.name}" + f":{port}" * is_shared,
             "tls": port,
             key: client.name,
-            "onFailure": "gate" if client.gets_bundle else "warn",
+            **({"onFailure": "gate"} if client.gets_bundle else _GUESS),
         }
         if not client.gets_bundle:
             yield Note(
-                f"who fills in the caBundle of {client.name}, so its check only warns: a gate "
+                f"who fills in the caBundle of {client.name}, so its check is a guess: a gate "
                 "would keep `helm install --wait` from ever running a post-install hook"
             )
+
+
+def may_serve(subject: Subject) -> bool:
+    """Whether the API server may call this pod. Some controllers register their own webhooks."""
+    ports = [port for c in subject.pod["containers"] for port in c.get("ports") or []]
+    return (
+        any(not isinstance(found, Note) for found in servers(subject))
+        or any("webhook" in str(port.get("name")) for port in ports)
+        or any(
+            grant.resource.endswith("webhookconfigurations") and grant.verb in ("create", "*")
+            for grant in subject.grants.granted
+        )
+    )
+
+
+def other_service(subject: Subject) -> str | None:
+    """Return a Service that sends the pod traffic of an unknown kind.
+
+    Only the leader may answer that, as with KEDA's metrics service. A standby would then refuse its
+    share, and during a trial the one pod that answers would not be in the Service.
+    """
+    known = {found["tls"] for found in servers(subject) if not isinstance(found, Note)}
+    declared = [port for c in subject.pod["containers"] for port in c.get("ports") or []]
+
+    def if_unknown(service: Json) -> Iterator[str]:
+        ports = at(service, ("spec", "ports")) or []
+        for port in ports if _selects(subject, service) else []:
+            number = _target_of(subject, port)
+            names = [own.get("name") for own in declared if own["containerPort"] == number]
+            words = f"{service['metadata']['name']} {port.get('name')} {names}"
+            if number and number not in known and not re.search(_ON_EVERY_POD, words):
+                yield service["metadata"]["name"]
+
+    return next(iter(subject.bundle.read("Service", if_unknown)), None)
+
+
+def _may_lack_certificate(subject: Subject) -> bool:
+    return any(at(volume, ("secret", "optional")) for volume in subject.pod.get("volumes") or [])
+
+
+def _has_certificate(bundle: object) -> bool:
+    """Charts put a placeholder there, such as Cg==, which is one line break."""
+    with contextlib.suppress(ValueError):
+        return b"-----BEGIN CERTIFICATE-----" in base64.b64decode(str(bundle))
+    return False
+
+
+def _is_patched_by_a_late_hook(subject: Subject, plural: str) -> bool:
+    return any(
+        plural in role.text and hooks.events_of(role) & {"post-install", "postsync"}
+        for role in subject.bundle.hooks("ClusterRole")
+    )
 
 
 def _clients(subject: Subject, kind: str, data: Json) -> Iterator[_Client]:
@@ -65,31 +127,40 @@ def _clients(subject: Subject, kind: str, data: Json) -> Iterator[_Client]:
     notes = at(data, ("metadata", "annotations")) or {}
     plural, group = f"{kind.lower()}s", str(data.get("apiVersion")).partition("/")[0]
     is_filled = any(str(key).startswith(_CA_INJECTORS) for key in notes) or any(
-        grant.resource == plural and grant.verb in ("update", "patch") and grant.group == group
+        (grant.resource, grant.group) == (plural, group)
+        and grant.verb in ("update", "patch")
+        and grant.name in ("", at(data, ("metadata", "name")))
         for grant in subject.grants.granted
     )
     for config in configs:
         if config and config.get("service"):
-            is_set = config.get("caBundle") or config.get("insecureSkipTLSVerify")
+            is_set = _has_certificate(config.get("caBundle")) or config.get("insecureSkipTLSVerify")
+            is_sure = (is_set or is_filled) and not _is_patched_by_a_late_hook(subject, plural)
             name, service = data["metadata"]["name"], dict(config["service"])
-            yield _Client(_KEYS[kind], name, service, bool(is_set or is_filled))
+            yield _Client(_KEYS[kind], name, service, bool(is_sure))
 
 
 def _port_behind(subject: Subject, reference: Json) -> int | None:
     """Return this pod's port behind a Service, 0 if the Service is another's, or None."""
 
     def target(service: Json) -> int | None:
-        selector = at(service, ("spec", "selector")) or {}
-        labels = at(subject.template, ("metadata", "labels")) or {}
-        is_here = subject.bundle.is_in(at(service, ("metadata", "namespace")), subject.namespace)
-        if not (is_here and selector and selector.items() <= labels.items()):
+        if not _selects(subject, service):
             return 0
-        for port in service["spec"].get("ports") or []:
-            if port["port"] == (reference.get("port") or 443):
-                wanted = port.get("targetPort") or port["port"]
-                numbers = (port_number(wanted, c) for c in subject.pod["containers"])
-                return next(filter(None, numbers), None)
-        return None
+        wanted = reference.get("port") or 443
+        ports = (port for port in service["spec"].get("ports") or [] if port["port"] == wanted)
+        return next((_target_of(subject, port) for port in ports), None)
 
     name, namespace = reference.get("name"), reference.get("namespace")
     return subject.bundle.read_one("Service", name, namespace, target)
+
+
+def _selects(subject: Subject, service: Json) -> bool:
+    selector = at(service, ("spec", "selector")) or {}
+    labels = at(subject.template, ("metadata", "labels")) or {}
+    is_here = subject.bundle.is_in(at(service, ("metadata", "namespace")), subject.namespace)
+    return bool(is_here and selector and selector.items() <= labels.items())
+
+
+def _target_of(subject: Subject, port: Json) -> int | None:
+    wanted = port.get("targetPort") or port["port"]
+    return next(filter(None, (port_number(wanted, c) for c in subject.pod["containers"])), None)

@@ -5,13 +5,19 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import yaml
 
 from truready.manifests.draft.bundle import Bundle
+from truready.manifests.inject.config import frozen_text
 from truready.manifests.inject.patch import Json, at
 from truready.manifests.text.tree import ManifestError, load
+
+#: Before a setting's own name, as in a config file's section or a variable's prefix.
+ANY_PREFIX = "(?:.*-)?"
+#: Stands for the pod's address, in a variable that is set to that.
+POD_IP = "pod-ip"
 
 _LARGEST_FILE = 2**20
 
@@ -19,21 +25,27 @@ _LARGEST_FILE = 2**20
 class Settings:
     """A value is None if it is set, but only known in the running pod."""
 
-    def __init__(self, bundle: Bundle, pod: Json, container: Json, namespace: str | None) -> None:
-        self._bundle, self._namespace = bundle, namespace
-        variables = dict(self._variables(container))
+    def __init__(
+        self,
+        bundle: Bundle,
+        template: Json,
+        container: Json,
+        namespace: str | None,
+        unread: Collection[str] = (),
+    ) -> None:
+        self._bundle, self._template, self._namespace = bundle, template, namespace
+        self._unread = unread
+        variables = self._variables(container)
         lines = (str(line) for key in ("command", "args") for line in container.get(key) or [])
         self.words = [word for line in lines for word in line.split()]
-        names = list(config_maps(pod, container))
-        files = [self._data(name) for name in names]
+        texts = list(self._files(container))
         #: It reads a config file that the input does not have.
-        self.lacks_file = None in files
-        texts = (text for data in files for text in (data or {}).values())
+        self.lacks_file = None in texts
         # The first that has a key wins, as in most programs.
         self._values = [
             *((_key(key), _expanded(value, variables)) for key, value in _flags(self.words)),
             *((_key(key), value) for key, value in variables.items()),
-            *(pair for text in texts for pair in _file(str(text))),
+            *(pair for text in texts if text for pair in _file(text)),
         ]
 
     def has(self, pattern: str) -> bool:
@@ -43,31 +55,39 @@ class Settings:
         found = (value for key, value in self._values if re.fullmatch(pattern, key) and value != "")
         return next(found, None)
 
-    def _variables(self, container: Json) -> Iterator[tuple[str, str | None]]:
+    def _variables(self, container: Json) -> dict[str, str | None]:
+        found: dict[str, str | None] = {}
         for source in container.get("envFrom") or []:
             for key, value in (self._data(at(source, ("configMapRef", "name"))) or {}).items():
-                yield f"{source.get('prefix') or ''}{key}", str(value)
+                found[f"{source.get('prefix') or ''}{key}"] = str(value)
+        fields = {"metadata.namespace": self._namespace, "status.podIP": POD_IP}
         for variable in container.get("env") or []:
             source, value = variable.get("valueFrom") or {}, variable.get("value")
             if reference := source.get("configMapKeyRef"):
                 value = (self._data(reference.get("name")) or {}).get(reference.get("key"))
-            elif at(source, ("fieldRef", "fieldPath")) == "metadata.namespace":
-                value = self._namespace
-            yield variable["name"], None if value is None or "$(" in str(value) else str(value)
+            elif path := at(source, ("fieldRef", "fieldPath")):
+                value = fields.get(path) or frozen_text(self._template, source)
+            found[variable["name"]] = None if value is None else _expanded(str(value), found)
+        return found
+
+    def _files(self, container: Json) -> Iterator[str | None]:
+        """Yield each file's text, or None for a ConfigMap that the input lacks."""
+        mounted = {mount["name"] for mount in container.get("volumeMounts") or []}
+        for volume in self._template["spec"].get("volumes") or []:
+            sources = [volume, *(at(volume, ("projected", "sources")) or [])]
+            for source in sources if volume["name"] in mounted else []:
+                if name := at(source, ("configMap", "name")):
+                    data = self._data(name)
+                    yield from [None] if data is None else map(str, data.values())
+                for item in at(source, ("downwardAPI", "items")) or []:
+                    yield frozen_text(self._template, item) or ""
 
     def _data(self, name: str | None) -> Json | None:
+        if name in self._unread:
+            return {}
         return self._bundle.read_one(
             "ConfigMap", name, self._namespace, lambda found: dict(found.get("data") or {})
         )
-
-
-def config_maps(pod: Json, container: Json) -> Iterator[str]:
-    """Yield the names of those that the container mounts."""
-    mounted = {mount["name"] for mount in container.get("volumeMounts") or []}
-    for volume in pod.get("volumes") or []:
-        sources = [volume, *(at(volume, ("projected", "sources")) or [])]
-        if volume["name"] in mounted:
-            yield from filter(None, (at(source, ("configMap", "name")) for source in sources))
 
 
 def _flags(words: list[str]) -> Iterator[tuple[str, str]]:

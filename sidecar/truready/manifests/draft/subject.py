@@ -1,19 +1,20 @@
 """One workload, and what the manifests around it say of it."""
 
 import re
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from truready.core.pod import HELPERS
+from truready.core.controller import likely_controllers, long_running
 from truready.manifests.draft.bundle import Bundle
 from truready.manifests.draft.grants import Grants, grants_of
 from truready.manifests.draft.settings import Settings
 from truready.manifests.inject.patch import Json, at
-from truready.manifests.inject.pod_facts import account_of, controller_index
+from truready.manifests.inject.pod_facts import account_of, controller_path
 from truready.manifests.text.tree import ManifestError
 
-#: Before a setting's own name, as in a config file's section or a variable's prefix.
-ANY_PREFIX = "(?:.*-)?"
+#: For each kind of autoscaler, the key of its least number of replicas.
+_SCALERS = {"HorizontalPodAutoscaler": "minReplicas", "ScaledObject": "minReplicaCount"}
 
 
 @dataclass(frozen=True)
@@ -21,29 +22,53 @@ class Note:
     """What a draft could not tell."""
 
     text: str
-    #: `inject --auto` warns of it.
-    matters: bool = False
+    #: What is left unprotected for that reason, if anything, for the line that `inject` prints.
+    gap: str = ""
 
 
 class Subject:
+    """`container` is the controller's, if the user has named it."""
+
     def __init__(
-        self, bundle: Bundle, workload: Json, container: str | None, *, shares_account: bool = False
+        self,
+        bundle: Bundle,
+        workload: Json,
+        container: str | None,
+        others: Callable[[], Iterable["Subject"]] = tuple,
     ) -> None:
-        self.bundle, self.workload, self.shares_account = bundle, workload, shares_account
+        self.bundle, self.workload, self._others = bundle, workload, others
         self.namespace: str | None = workload["metadata"].get("namespace") or bundle.namespace
         self.template: Json = workload["spec"]["template"]
         self.pod: Json = self.template["spec"]
-        #: Whether the user has named the controller's container.
-        self.is_sure = bool(container)
+        self.is_named = bool(container)
         self.container = self._controller(container)
         self.settings = self.settings_of(self.container)
 
-    def settings_of(self, container: Json) -> Settings:
-        return Settings(self.bundle, self.pod, container, self.namespace)
+    def settings_of(self, container: Json, unread: Collection[str] = ()) -> Settings:
+        """`unread` names ConfigMaps to pass over."""
+        return Settings(self.bundle, self.template, container, self.namespace, unread)
+
+    @cached_property
+    def others(self) -> list["Subject"]:
+        """The input's other workloads."""
+        return list(self._others())
 
     @cached_property
     def grants(self) -> Grants:
         return grants_of(self.bundle, account_of(self.pod), self.namespace)
+
+    @cached_property
+    def least_scale(self) -> int | None:
+        """The fewest replicas that an autoscaler leaves it. None if it has none."""
+        for kind, key in _SCALERS.items():
+            for spec in self.bundle.read(kind, lambda scaler: [scaler["spec"]]):
+                if at(spec, ("scaleTargetRef", "name")) == self.workload["metadata"]["name"]:
+                    return int(spec.get(key) or 1)
+        return None
+
+    @property
+    def has_other_containers(self) -> bool:
+        return len(long_running(self.template)) > 1
 
     @property
     def is_flyte(self) -> bool:
@@ -62,13 +87,13 @@ class Subject:
         names = f"{self.workload['metadata']['name']} {component}"
         return self.is_kubebuilders or bool(re.search(r"(controller|operator)\b", names))
 
-    def _controller(self, wanted: str | None) -> Json:
-        """If that is not clear, it is the container with a probe, whose health is the pod's."""
-        containers: list[Json] = self.pod["containers"]
-        try:
-            return containers[controller_index(self.template, wanted)]
-        except ManifestError:
-            if wanted or not containers:
-                raise
-        own = [c for c in containers if c["name"] not in HELPERS] or containers
-        return next((c for c in own if c.get("readinessProbe") or c.get("livenessProbe")), own[0])
+    def _controller(self, named: str | None) -> Json:
+        """Where the usual rule leaves several, a draft reads the one that has a probe."""
+        if named:
+            return dict(at(self.template, controller_path(self.template, named)))
+        names = likely_controllers(self.template, None)
+        likely = [c for c in long_running(self.template) if c["name"] in names]
+        if not likely:
+            raise ManifestError("it has no container")
+        probed = (c for c in likely if c.get("readinessProbe") or c.get("livenessProbe"))
+        return next(probed, likely[0])

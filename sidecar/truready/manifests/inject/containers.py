@@ -1,4 +1,4 @@
-"""The containers that injection adds. `make charts` writes them into the library chart."""
+"""The container that injection adds. `make charts` writes it into the library chart."""
 
 from truready.manifests.inject import resources
 from truready.manifests.inject.options import POLICY, Options
@@ -13,6 +13,9 @@ from truready_controller.defaults import (
 )
 
 _USER = 65532
+#: /dev/shm lasts as long as the pod, and unlike an emptyDir it does not hold up a node's drain.
+#: Under hostIPC it is the node's, so the folder is named for the pod.
+_STATE_FOLDER = "/dev/shm/truready-$(TRUREADY_POD_UID)"
 #: The labels of an Argo Rollout, a Deployment, and a StatefulSet or DaemonSet. kubelet gives an
 #: empty variable for one that is absent. A Rollout's is first, since the revision must begin with
 #: the hash in the pod's name, and a Rollout that refers to a ReplicaSet inherits that one's label.
@@ -30,7 +33,20 @@ def sidecar(policy: str, options: Options, ports: tuple[int, int]) -> Json:
     """
     http, grpc = ports
     revision = "".join(f"$({name})" for name in _REVISION_LABELS)
-    return _container(SIDECAR_CONTAINER, ["run", f"--revision={revision}"], options) | {
+    return {
+        "name": SIDECAR_CONTAINER,
+        "image": options.image,
+        "imagePullPolicy": options.image_pull_policy,
+        "args": ["run", f"--revision={revision}"],
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "resources": copied(resources.DEFAULTS),
+        "securityContext": {
+            "runAsNonRoot": True,
+            "readOnlyRootFilesystem": True,
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
         "env": [
             {"name": POLICY_VARIABLE, "value": _literal(policy)},
             *controller_env(options, http),
@@ -39,6 +55,7 @@ def sidecar(policy: str, options: Options, ports: tuple[int, int]) -> Json:
             {"name": "TRUREADY_LOG_FORMAT", "value": "text"},
             _field("TRUREADY_NAMESPACE", "metadata.namespace"),
             _field("TRUREADY_POD_UID", "metadata.uid"),
+            {"name": "TRUREADY_STATE_DIR", "value": _STATE_FOLDER},
             _field("TRUREADY_POD_IP", "status.podIP"),
             _field("TRUREADY_HOST_IP", "status.hostIP"),
             *(_field(name, f"metadata.labels['{key}']") for name, key in _REVISION_LABELS.items()),
@@ -53,10 +70,6 @@ def sidecar(policy: str, options: Options, ports: tuple[int, int]) -> Json:
         | {"initialDelaySeconds": 10},
         **({"restartPolicy": "Always"} if options.mode == "native" else {}),
     }
-
-
-def freezer(folders: list[str], options: Options) -> Json:
-    return _container(f"{SIDECAR_CONTAINER}-freeze", ["freeze", *folders], options)
 
 
 def controller_env(options: Options, http: int) -> list[Json]:
@@ -78,10 +91,14 @@ def controller_liveness(http: int) -> Json:
 
 
 def fit(container: Json, pod: Json, fitted: Json) -> Json:
-    """The image runs as any user but root, so only a pod that asks for root is overruled."""
-    container["resources"] = copied(fitted)
-    if (pod.get("securityContext") or {}).get("runAsUser") == 0:
-        container["securityContext"]["runAsUser"] = _USER
+    """Ask for nothing that could get this pod refused."""
+    container["resources"], security = copied(fitted), container["securityContext"]
+    # The image runs as any user but root, so only a pod that asks for root is overruled.
+    if at(pod, ("securityContext", "runAsUser")) == 0:
+        security["runAsUser"] = _USER
+    # Pod Security `restricted` demands a profile, and OpenShift's `anyuid` forbids one.
+    if not any(at(o, ("securityContext", "seccompProfile")) for o in (pod, *all_containers(pod))):
+        del security["seccompProfile"]
     return container
 
 
@@ -98,24 +115,6 @@ def policy_in(template: Json) -> str | None:
                 return str(variable["value"]).replace("$$", "$")
     annotated: str | None = at(template, ("metadata", "annotations", POLICY))
     return annotated
-
-
-def _container(name: str, arguments: list[str], options: Options) -> Json:
-    return {
-        "name": name,
-        "image": options.image,
-        "imagePullPolicy": options.image_pull_policy,
-        "args": arguments,
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "resources": copied(resources.DEFAULTS),
-        "securityContext": {
-            "runAsNonRoot": True,
-            "readOnlyRootFilesystem": True,
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
-    }
 
 
 def _probe(path: str, port: int, *, period: int, timeout: int, failures: int) -> Json:

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from truready import __version__
+from truready import IMAGE_REPOSITORY, __version__
+from truready.core.policy.model import Policy
 from truready.core.policy.values import ObjectName, like
 from truready.manifests.inject.patch import Json, at
 from truready.manifests.inject.quantities import QUANTITY
@@ -33,7 +34,7 @@ class Options(BaseModel):
 
     model_config = ConfigDict(frozen=True, alias_generator=lambda name: name.replace("_", "-"))
 
-    image: str = Field(default_factory=lambda: f"truready:{__version__}", min_length=1)
+    image: str = f"{IMAGE_REPOSITORY}:{__version__}" if IMAGE_REPOSITORY else ""
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
     mode: Literal["native", "classic"] = "native"
     container: str | None = None
@@ -49,6 +50,14 @@ class Options(BaseModel):
     memory_limit: Quantity | None = None
     image_pull_secret: ObjectName | None = None
     config: Literal["freeze", "live"] | None = None
+    #: A restarting kubelet calls a failing pod Ready, for up to 14 s where that was measured.
+    min_ready_seconds: Annotated[int, Field(ge=0, le=3600)] = 30
+
+    def freezes_config(self, policy: Policy) -> bool:
+        """A handover needs it: the successor of a proven pod is trusted without a trial."""
+        if self.config:
+            return self.config == "freeze"
+        return bool(policy.lease and policy.lease.handover) and not self.observe
 
 
 def annotations_of(workload: Json) -> Json:

@@ -5,22 +5,26 @@ from dataclasses import dataclass
 
 import yaml
 
-from truready.core.handover.limits import TrialTimes
 from truready.core.policy.model import Policy
+from truready.manifests.draft.bundle import Bundle
+from truready.manifests.draft.election import other_holder
+from truready.manifests.draft.subject import Subject
 from truready.manifests.inject import containers, resources, volumes
 from truready.manifests.inject.options import Options
 from truready.manifests.inject.patch import Json, Patch, at
 from truready.manifests.inject.pod_facts import (
     ISTIO_PROXY,
     all_containers,
-    controller_index,
+    controller_path,
     http_check,
+    is_for_windows,
     taken_ports,
 )
 from truready.manifests.text.tree import ManifestError
 from truready.policy.document import read
 from truready.policy.load import load_policy
 from truready_controller.defaults import GRPC_PORT, HTTP_PORT, SIDECAR_CONTAINER
+from truready_controller.kube.paths import ACCOUNT_FOLDER
 
 #: Linux allows an environment variable 128 KiB, with its name.
 _LONGEST_POLICY = 131_000
@@ -32,6 +36,8 @@ class Plan:
     patch: Patch
     policy: Policy
     warnings: list[str]
+    #: What the policy asked for, and does not get.
+    gaps: list[str]
 
 
 def has_sidecar(template: Json) -> bool:
@@ -40,59 +46,84 @@ def has_sidecar(template: Json) -> bool:
 
 def plan(template: Json, policy_text: bytes, options: Options, account: Json | None) -> Plan:
     """`account` is the pod's, if it is known. Raises ManifestError or InputError to refuse."""
+    if not options.image:
+        raise ManifestError(
+            "the sidecar has no image; build Dockerfile.sidecar, push it, and name it with --image"
+        )
     patch = Patch(template)
     pod = patch.result["spec"]
     ports = _ports(pod, options)
-    text, policy = _final_policy(template, policy_text, options)
+    named = _named_container(load_policy(policy_text, "its policy"), options)
+    text, policy, gaps = _final_policy(template, policy_text, options, named)
     handover = None if options.observe or not policy.lease else policy.lease.handover
     _refuse_hazards(pod, policy, handover, options)
     fitted, warnings = resources.fitted(pod, options)
+    fitted = resources.share_budget(patch, fitted)
     if options.image_pull_secret:
         warnings += resources.add_pull_secret(patch, options.image_pull_secret, account)
 
-    if (
-        any(check.phase_name for check in policy.checks) or handover == "cooperative"
-    ):  # the controller uses the library
-        index = controller_index(template, options.container)
-        own = {variable["name"] for variable in pod["containers"][index].get("env") or []}
+    uses_library = any(check.phase_name for check in policy.checks) or handover == "cooperative"
+    if uses_library:
+        place = (*controller_path(template, named), "env")
+        own = {variable["name"] for variable in at(template, place) or []}
         for variable in containers.controller_env(options, ports[0]):
             if variable["name"] not in own:
-                patch.append(("spec", "containers", index, "env"), variable)
+                patch.append(place, variable)
     if options.liveness and not options.observe:
-        place = ("spec", "containers", controller_index(template, options.container))
-        patch.set((*place, "livenessProbe"), containers.controller_liveness(ports[0]))
-    if options.config == "freeze":
-        volumes.freeze(patch, options, fitted)
+        place = (*controller_path(template, named), "livenessProbe")
+        patch.set(place, containers.controller_liveness(ports[0]))
     _bypass_istio(patch, ports[0])
 
     sidecar = containers.fit(containers.sidecar(text, options, ports), pod, fitted)
-    settings = (owner.get("automountServiceAccountToken") for owner in (pod, account or {}))
-    has_token = next((setting for setting in settings if setting is not None), True)
     sidecar["volumeMounts"] = mounts = list[Json]()
-    if not has_token and any(check.needs_token for check in policy.checks):
+    if any(check.needs_token for check in policy.checks) and not _gets_token(pod, account):
         mounts.append(volumes.project_token(patch))
-    # Only where there is something to keep, since `kubectl drain` needs a flag for an emptyDir.
-    if policy.needs_api or any(check.on_failure == "gate" for check in policy.checks):
-        patch.append(("spec", "volumes"), volumes.STATE)
-        mounts.append(volumes.STATE_MOUNT)
-        sidecar["env"].append(volumes.STATE_VARIABLE)
     patch.append(("spec", "volumes"), volumes.SWITCH)
     mounts.append(volumes.SWITCH_MOUNT)
     sidecar["env"].append(volumes.SWITCH_VARIABLE)
     # Last, so that other init containers, and a mesh's proxy, start as they did before.
     patch.append(("spec", "initContainers" if options.mode == "native" else "containers"), sidecar)
-    return Plan(patch, policy, warnings + _handover_warnings(pod, policy, handover))
+    return Plan(patch, policy, warnings, gaps)
 
 
-def _final_policy(template: Json, given: bytes, options: Options) -> tuple[str, Policy]:
+def _named_container(policy: Policy, options: Options) -> str | None:
+    """The flag, the annotation and the lease check's `container` all name the same thing."""
+    in_policy = policy.lease.container if policy.lease else None
+    if in_policy and options.container not in (None, in_policy):
+        raise ManifestError(
+            f"its controller is named twice: {options.container} by --container or its annotation, "
+            f"and {in_policy} by the policy; keep one"
+        )
+    return options.container or in_policy
+
+
+def _gets_token(pod: Json, account: Json | None) -> bool:
+    """Whether Kubernetes will mount one. A pod that mounts its own shows that it may not."""
+    for owner in (pod, account or {}):
+        if owner.get("automountServiceAccountToken") is not None:
+            return bool(owner["automountServiceAccountToken"])
+    mounts = (mount for c in pod["containers"] for mount in c.get("volumeMounts") or [])
+    return not any(mount.get("mountPath") == str(ACCOUNT_FOLDER) for mount in mounts)
+
+
+def _final_policy(
+    template: Json, given: bytes, options: Options, named: str | None
+) -> tuple[str, Policy, list[str]]:
     """The text is written afresh, so that a change of comments or layout starts no rollout."""
-    load_policy(given, "its policy")
-    data = read(given).data
+    data, gaps = read(given).data, []
     assert isinstance(data, dict)
     data.pop("workload", None)
+    lease = next((check for check in data["checks"] if "lease" in check), None)
+    if lease and named:
+        lease["container"] = named
+        workload = {"metadata": {}, "spec": {"template": template}}
+        other = other_holder(Subject(Bundle([], None), workload, named), lease["lease"])
+        if other and lease.get("release", bool(lease.get("handover"))):
+            lease["release"] = False
+            gaps.append(f"no early release, since the container {other} may hold the Lease")
     # While only observing, /livez never fails, so the controller keeps its own probe.
     if options.liveness and not options.observe:
-        controller = template["spec"]["containers"][controller_index(template, options.container)]
+        controller = at(template, controller_path(template, named))
         if probe := controller.get("livenessProbe"):
             try:
                 check = http_check(probe, controller, template["spec"])
@@ -107,7 +138,7 @@ def _final_policy(template: Json, given: bytes, options: Options) -> tuple[str, 
     text = yaml.safe_dump(data, sort_keys=False, width=2**20)
     if len(text) > _LONGEST_POLICY:
         raise ManifestError("the policy is too long: Linux allows an environment variable 128 KiB")
-    return text, load_policy(text.encode(), "its policy, with its liveness probe")
+    return text, load_policy(text.encode(), "its policy, with its liveness probe"), gaps
 
 
 def _ports(pod: Json, options: Options) -> tuple[int, int]:
@@ -136,11 +167,8 @@ def _refuse_hazards(pod: Json, policy: Policy, handover: str | None, options: Op
         )
     if handover and pod.get("hostNetwork"):
         raise ManifestError("there is no handover on the host network; remove it from the policy")
-    if handover == "forced" and not options.config and (found := volumes.mounted_config(pod)):
-        raise ManifestError(
-            f"a forced handover restarts the old leader, which would then load the new release's "
-            f"ConfigMap from the volume {found[0]['name']}; choose --freeze-config or --live-config"
-        )
+    if is_for_windows(pod):
+        raise ManifestError("it runs on Windows, and the sidecar only on Linux")
 
 
 def _bypass_istio(patch: Patch, port: int) -> None:
@@ -158,30 +186,3 @@ def _bypass_istio(patch: Patch, port: int) -> None:
         if container["name"] == "istio-init" and "-d" in arguments:
             place = arguments.index("-d") + 1
             patch.set(("spec", "initContainers", index, "args", place), with_port(arguments[place]))
-
-
-def _handover_warnings(pod: Json, policy: Policy, handover: str | None) -> list[str]:
-    if not handover:
-        return []
-    warnings = [
-        "a fix pushed while the old pod is not Available can make Kubernetes delete it first"
-    ]
-    if not (TrialTimes(policy).has_evidence or any(c.kind == "progress" for c in policy.checks)):
-        warnings.append(
-            "with no leaderOnly or `progress` check, a trial proves only that the controller "
-            "survives"
-        )
-    if handover == "forced":
-        warnings.append(
-            "a forced handover needs a controller that exits on losing the Lease, and restarts it"
-        )
-        if any(_reads_config_map(container) for container in pod["containers"]):
-            warnings.append(
-                "variables from a ConfigMap cannot be frozen; a restart reads them anew"
-            )
-    return warnings
-
-
-def _reads_config_map(container: Json) -> bool:
-    singly = any(at(v, ("valueFrom", "configMapKeyRef")) for v in container.get("env") or [])
-    return singly or any("configMapRef" in source for source in container.get("envFrom") or [])

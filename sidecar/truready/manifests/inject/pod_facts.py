@@ -3,29 +3,34 @@
 import json
 import re
 
-from truready.core.pod import HELPERS
-from truready.manifests.inject.patch import Json, at
+from truready.core.controller import likely_controllers, long_running
+from truready.manifests.inject.patch import Json, Path, at
 from truready.manifests.text.tree import ManifestError
-from truready_controller.defaults import SIDECAR_CONTAINER
 
 ISTIO_PROXY = "istio-proxy"
-_HELPERS = (*HELPERS, SIDECAR_CONTAINER)
 
 
 def all_containers(pod: Json) -> list[Json]:
     return [*(pod.get("initContainers") or []), *pod["containers"]]
 
 
-def controller_index(template: Json, wanted: str | None) -> int:
-    """Return which container is the controller. Raises ManifestError if that is not clear."""
-    names = [container["name"] for container in template["spec"]["containers"]]
-    default = at(template, ("metadata", "annotations", "kubectl.kubernetes.io/default-container"))
-    candidates = [name for name in names if name not in _HELPERS]
-    name = wanted or default or (candidates[0] if len(candidates) == 1 else None)
-    if name not in names:
-        problem = f"there is no container {name}" if name else "the controller is not clear"
+def controller_path(template: Json, named: str | None) -> Path:
+    """Return where the controller's container is. Raises ManifestError if that is not clear."""
+    names = [container["name"] for container in long_running(template)]
+    likely = likely_controllers(template, named)
+    if len(likely) != 1 or named not in (None, *likely):
+        problem = f"there is no container {named}" if named else "the controller is not clear"
         raise ManifestError(f"{problem}; name one of {', '.join(names)} with --container")
-    return names.index(name)
+    return next(
+        ("spec", key, index)
+        for key in ("containers", "initContainers")
+        for index, container in enumerate(template["spec"].get(key) or [])
+        if container["name"] == likely[0]
+    )
+
+
+def is_for_windows(pod: Json) -> bool:
+    return "windows" in (at(pod, ("os", "name")), at(pod, ("nodeSelector", "kubernetes.io/os")))
 
 
 def taken_ports(pod: Json) -> set[int]:
@@ -50,7 +55,7 @@ def http_check(probe: Json, container: Json, pod: Json) -> Json:
     get = _before_istio(pod).get(get.get("path"), {}).get("httpGet", get)
     if (port := port_number(get["port"], container)) is None:
         raise ManifestError(f"names the port {get['port']}, which its container does not declare")
-    host = get.get("host") or "127.0.0.1"
+    host = get.get("host") or ""
     path = str(get.get("path") or "").removeprefix("/").replace(" ", "%20")
     scheme = str(get.get("scheme") or "http").lower()
     check: Json = {"http": f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}/{path}"}

@@ -1,10 +1,10 @@
-"""The resources of the containers that injection adds, and their pull secret."""
+"""The resources of the sidecar, and its pull secret."""
 
 from truready.manifests.inject.options import Options
 from truready.manifests.inject.patch import Json, Patch, at
 from truready.manifests.inject.pod_facts import all_containers
 from truready.manifests.inject.quantities import amount, canonical
-from truready.manifests.text.tree import ManifestError
+from truready.manifests.text.tree import ManifestError, copied
 
 DEFAULTS = {"requests": {"cpu": "10m", "memory": "96Mi"}, "limits": {"memory": "192Mi"}}
 #: The sidecar takes most of a second of CPU time to start, which a limit draws out.
@@ -15,7 +15,7 @@ _CPU_LIMIT = "500m"
 def fitted(pod: Json, options: Options) -> tuple[Json, list[str]]:
     """Return what keeps the pod's class, and fits a quota that it fits. Also return warnings."""
     others = [container.get("resources") or {} for container in all_containers(pod)]
-    is_guaranteed = all(map(_is_guaranteed, others))
+    is_guaranteed = all(map(_is_guaranteed, [pod["resources"]] if pod.get("resources") else others))
     found: Json = {key: dict(values) for key, values in DEFAULTS.items()}
     if all(amount(at(other, ("limits", "cpu"))) for other in others):
         found["limits"]["cpu"] = _CPU_LIMIT
@@ -34,6 +34,24 @@ def fitted(pod: Json, options: Options) -> tuple[Json, list[str]]:
         )
     is_lost = is_guaranteed and not _is_guaranteed(found)
     return found, ["the sidecar's resources turn a Guaranteed pod into a Burstable one"] * is_lost
+
+
+def share_budget(patch: Patch, own: Json) -> Json:
+    """Where the pod has a budget as a whole, add the sidecar's needs to it. Return the rest.
+
+    The API refuses containers that ask for more than their pod. And a sidecar that asked for
+    nothing would take its memory from the controller.
+    """
+    budget = copied(at(patch.result, ("spec", "resources")) or {})
+    shared = [name for name in _GUARANTEED if any(at(budget, (key, name)) for key in DEFAULTS)]
+    for name in shared:
+        for key in (key for key in DEFAULTS if at(budget, (key, name))):
+            total = amount(budget[key][name]) + amount(own[key].get(name, _CPU_LIMIT))
+            budget[key][name] = canonical(f"{total:f}" if name == "cpu" else f"{total / 1024:f}Ki")
+    if shared:
+        patch.set(("spec", "resources"), budget)
+    rest = {key: {n: v for n, v in own[key].items() if n not in shared} for key in own}
+    return {key: values for key, values in rest.items() if values}
 
 
 def add_pull_secret(patch: Patch, name: str, account: Json | None) -> list[str]:

@@ -1,18 +1,20 @@
 """What a workload's way of rolling out means for a policy."""
 
 import math
+from typing import NamedTuple
 
 from truready.core.policy.lease import LeaseOptions
 from truready.manifests.inject.patch import Json, Patch, at
 from truready.manifests.text.tree import ManifestError
 
 _SURGING = ("Deployment", "Rollout")
+_USUAL_DEADLINE = 600
 
 
 def arrange_standby(patch: Patch, *, may_scale: bool) -> list[str]:
     """Give a workload what makes a forced trial cost nothing. Return what has changed."""
     kind, spec, changes = patch.result["kind"], patch.result["spec"], []
-    replicas = int(_given(spec, "replicas", 1))
+    replicas = replicas_of(spec)
     # Whoever chose Recreate may have a reason that two pods never run at once.
     if kind not in _SURGING or not replicas or at(spec, ("strategy", "type")) == "Recreate":
         return []
@@ -33,10 +35,31 @@ def _rolling(kind: str) -> tuple[str, str]:
     return "strategy", "canary" if kind == "Rollout" else "rollingUpdate"
 
 
-def review(kind: str, spec: Json, lease: LeaseOptions) -> list[str]:
-    """Return warnings. Raises ManifestError if the rollout could never finish."""
-    replicas = int(_given(spec, "replicas", 1))
-    kept, why = _kept(kind, spec, replicas)
+def replicas_of(spec: Json) -> int:
+    return int(_given(spec, "replicas", 1))
+
+
+def outlast_kubelet_restart(patch: Patch, seconds: int) -> list[str]:
+    """A restarting kubelet calls a failing pod Ready for a moment. Return what has changed.
+
+    The old pods are safe as long as that pod does not count as Available.
+    """
+    spec = patch.result["spec"]
+    if int(_given(spec, "minReadySeconds", 0)) >= seconds:
+        return []
+    changes = {"minReadySeconds": seconds}
+    deadline = int(_given(spec, "progressDeadlineSeconds", _USUAL_DEADLINE))
+    if patch.result["kind"] in _SURGING and deadline <= seconds:  # the API would refuse that
+        changes["progressDeadlineSeconds"] = deadline + seconds
+    for key, value in changes.items():
+        patch.set(("spec", key), value)
+    return [f"{key}: {value}" for key, value in changes.items()]
+
+
+def refuse_deadlock(kind: str, spec: Json, lease: LeaseOptions) -> None:
+    """Raises ManifestError if the rollout could never finish."""
+    replicas = replicas_of(spec)
+    kept, _ = _kept(kind, spec, replicas)
     # Only the leader is ever Ready, and only a handover lets a new pod lead beside the old ones.
     if lease.require == "leader" and (
         kept > bool(lease.handover) or _waits_for_all(kind, spec, replicas)
@@ -45,23 +68,24 @@ def review(kind: str, spec: Json, lease: LeaseOptions) -> list[str]:
             "with `require: leader` only one pod is ever Ready, so its rollout would deadlock; "
             "use `require: any`, or let all replicas be unavailable"
         )
-    return (
-        [f"with {why}, no old pod is sure to stay during a trial"]
-        if lease.handover and not kept
-        else []
-    )
 
 
-def unprotected(kind: str, spec: Json, lease: LeaseOptions | None) -> list[str]:
-    """Return a warning if every old pod can go before a new one is Ready."""
+class Loss(NamedTuple):
+    reason: str
+    #: It makes two pods run at once, so it is no advice for a controller that does not elect.
+    fix: str
+
+
+def loses_old_pods(kind: str, spec: Json) -> Loss | None:
+    """Return why every old pod can go before a new one is Ready, if they can."""
     # A workload at zero is judged as it will be once something scales it up.
-    replicas = max(int(_given(spec, "replicas", 1)), 1)
+    replicas = max(replicas_of(spec), 1)
     rolling = at(spec, ("updateStrategy", "rollingUpdate")) or {}
     if kind in _SURGING:
         kept, why = _kept(kind, spec, replicas)
         fix = "strategy to RollingUpdate, with maxUnavailable: 0 and maxSurge: 1"
     elif at(spec, ("updateStrategy", "type")) == "OnDelete":
-        return []
+        return None
     elif kind == "DaemonSet":
         kept, why = math.ceil(_share(_given(rolling, "maxSurge", 0), 1)), "no maxSurge"
         fix = "updateStrategy.rollingUpdate to maxUnavailable: 0 and maxSurge: 1"
@@ -70,10 +94,8 @@ def unprotected(kind: str, spec: Json, lease: LeaseOptions | None) -> list[str]:
         kept = max(replicas - at_once, int(_given(rolling, "partition", 0)))
         why = "a StatefulSet that replaces all its pods at once"
         fix = "replicas to 2 or more, and above any maxUnavailable"
-    if lease and lease.require == "leader":
-        fix += ", and use `require: any`"
-    cause = f"with {why}, the old pod goes before the new one is Ready"
-    return [] if kept else [f"nothing is protected: {cause}; set {fix}"]
+    reason = f"with {why}, the old pod goes before the new one is Ready"
+    return None if kept else Loss(reason, f"set {fix}")
 
 
 def _kept(kind: str, spec: Json, replicas: int) -> tuple[int, str]:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from truready.core.handover.limits import TrialTimes
 from truready.core.policy.model import Policy
 from truready.manifests.inject.patch import Json
+from truready.manifests.inject.rollout import replicas_of
+from truready.manifests.inject.summary import Summary
 from truready_controller.durations import parse_duration
 
 #: client-go waits up to this many retry periods between two tries.
@@ -26,32 +28,37 @@ class Periods(NamedTuple):
     retry: float = 2
 
 
-def warnings(spec: Json, policy: Policy) -> list[str]:
+def describe(summary: Summary, spec: Json, policy: Policy, *, serves: bool) -> None:
+    """`serves` is whether the API server calls the pod."""
     assert policy.lease
-    periods, found = _periods(spec["template"]["spec"]), []
-    is_forced, replicas = policy.lease.handover == "forced", spec.get("replicas")
-    if is_forced and replicas in (None, 1):
-        found.append(
+    periods, times = _periods(spec["template"]["spec"]), TrialTimes(policy)
+    is_forced, replicas = policy.lease.handover == "forced", replicas_of(spec)
+    if is_forced and serves and replicas == 1:
+        summary.warnings.append(
             "with one replica, each trial takes its webhooks down until the old leader has "
             "restarted: about 15s, and up to 5m under kubelet's backoff; run two replicas, with "
             "maxUnavailable: 0"
         )
+    if not (times.has_evidence or any(check.kind == "progress" for check in policy.checks)):
+        summary.gaps.append("a trial proves only survival, since no check shows the leader's work")
     # The old leader ends at its deadline. Then the Lease is taken twice, by a try that comes late.
     released = math.ceil(2 * _JITTER * periods.retry)
     expired = math.ceil(2 * periods.duration - periods.deadline + _JITTER * periods.retry)
     if is_forced and periods.duration >= _LONG_LEASE:
-        early = f", or {released}s if it is released early" * policy.lease.releases_early
-        found.append(
-            f"with its Lease of {'/'.join(f'{period:g}' for period in periods)}s, a failed trial "
+        early = f", or {released}s if it is released early" if policy.lease.releases_early else ""
+        summary.remarks.append(
+            f"With its Lease of {'/'.join(f'{period:g}' for period in periods)}s, a failed trial "
             f"can leave it without a leader for {expired}s{early}"
         )
-    limits = TrialTimes(policy).limits(periods.duration)
+    limits = times.limits(periods.duration)
     trial = periods.duration + _JITTER * periods.retry + limits.to_pass + limits.probation.longest
-    minutes = math.ceil((trial + 2 * _START) / 60)
-    timeout = f"a rollout has a trial of up to {trial:.0f}s, so give it a timeout of {minutes}m"
+    minutes = math.ceil((trial + 2 * (_START + int(spec.get("minReadySeconds") or 0))) / 60)
+    summary.remarks.append(f"Give a rollout a timeout of {minutes}m")
     deadline = spec.get("progressDeadlineSeconds")
-    is_short = 60 * minutes > (deadline if isinstance(deadline, int) else 600)
-    return [*found, timeout + ", and raise progressDeadlineSeconds" * is_short]
+    if trial + _START > (deadline if isinstance(deadline, int) else 600):
+        summary.warnings.append(
+            f"a trial can take {trial:.0f}s, so raise progressDeadlineSeconds to {60 * minutes}"
+        )
 
 
 def _periods(pod: Json) -> Periods:

@@ -4,19 +4,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from truready.core.policy.lease import ANY_LEASE
+from truready.core.policy.model import Policy
 from truready.errors import InputError
 from truready.manifests.draft.bundle import Bundle
-from truready.manifests.inject import rollout, shape, trial_cost, undo
+from truready.manifests.draft.grants import has_own_writer
+from truready.manifests.draft.servers import may_serve
+from truready.manifests.draft.subject import Subject
+from truready.manifests.inject import config, rollout, shape, trial_cost, undo
 from truready.manifests.inject.containers import policy_in
 from truready.manifests.inject.options import INJECTED, POLICY, Options, annotations_of, choose
 from truready.manifests.inject.patch import Edit, Json, Patch, at
-from truready.manifests.inject.plan import has_sidecar, plan
+from truready.manifests.inject.plan import Plan, has_sidecar, plan
 from truready.manifests.inject.pod_facts import account_of
+from truready.manifests.inject.summary import Summary
 from truready.manifests.picking import is_named, label_of, of_kinds, pick
 from truready.manifests.rbac import RBAC_KINDS, manifests
 from truready.manifests.text.stream import Manifest, Stream
 from truready.manifests.text.tree import ManifestError
 from truready.policy.load import load_policy
+from truready_controller.text import one_line
 
 _TEMPLATE = ("spec", "template")
 
@@ -28,6 +35,8 @@ class Request:
     workloads: Sequence[str] = ()
     namespace: str | None = None
     flags: Mapping[str, Any] = field(default_factory=dict)
+    #: The output is patches that are saved, and then applied to later charts too.
+    is_saved: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,16 +47,23 @@ class Order:
     options: Options
     #: The edits outside its pod template.
     patch: Patch
-    warnings: Sequence[str] = ()
+    summary: Summary = field(default_factory=Summary)
+    #: Whether one more pod is known to be safe. By default it is, if the policy names a Lease.
+    may_overlap: bool | None = None
 
 
 class Injection:
     """Edits the streams, and remembers how."""
 
-    def __init__(self, streams: Sequence[Stream], namespace: str | None) -> None:
-        self._streams, self._namespace = streams, namespace
-        self._bundle = Bundle((m for stream in streams for m in stream.manifests), namespace)
+    def __init__(self, streams: Sequence[Stream], request: Request) -> None:
+        self._streams, self._request = streams, request
+        self._bundle = Bundle((m for s in streams for m in s.manifests), request.namespace)
         self._earlier: dict[str, str] = {}
+        #: The workloads that try their releases on a named Lease, by its namespace and name.
+        self._trials: dict[tuple[str, str], list[str]] = {}
+        #: One for each workload.
+        self.lines: list[str] = []
+        #: What the user must act on.
         self.warnings: list[str] = []
         #: Each workload as it was, and its edits.
         self.edits: list[tuple[Json, list[Edit]]] = []
@@ -60,18 +76,16 @@ class Injection:
             if record := _take_back(stream, manifest):
                 self._earlier[manifest.place] = record.get("namespace", "")
             if has_own := has_sidecar(manifest.data["spec"]["template"]):
-                self.warn(
-                    manifest, "it has a truready container of its own, so it is left as it is"
-                )
+                self.leave(manifest, "it has a truready container of its own")
         return not has_own
 
-    def warn(self, manifest: Manifest, *texts: str) -> None:
-        self.warnings += [f"{label_of(manifest)}: {text}" for text in texts]
+    def leave(self, manifest: Manifest, cause: str) -> None:
+        self.lines.append(one_line(f"{label_of(manifest)}: left as it is, since {cause}."))
 
     def add(self, stream: Stream, manifest: Manifest, order: Order) -> None:
-        workload, options = manifest.data, order.options
-        template, spec = workload["spec"]["template"], order.patch.result["spec"]
-        namespace = workload["metadata"].get("namespace") or self._namespace
+        workload, options, label = manifest.data, order.options, label_of(manifest)
+        template, summary = workload["spec"]["template"], order.summary
+        namespace = workload["metadata"].get("namespace") or self._request.namespace
         namespace = namespace or self._earlier.get(manifest.place)
         name = account_of(template["spec"])
         account = self._bundle.read_one("ServiceAccount", name, namespace, dict)
@@ -79,20 +93,91 @@ class Injection:
             planned = plan(template, order.policy, options, account)
         except InputError as error:
             raise ManifestError(str(error)) from error
-        lease = None if options.observe else planned.policy.lease
-        self.warn(manifest, *order.warnings, *planned.warnings)
-        if lease:
-            self.warn(manifest, *rollout.review(manifest.kind, spec, lease))
-        if lease and lease.handover:
-            self.warn(manifest, *trial_cost.warnings(spec, planned.policy))
-        elif not options.observe:
-            self.warn(manifest, *rollout.unprotected(manifest.kind, spec, lease))
         if not namespace:
             raise ManifestError("it names no namespace, which its Role needs; pass --namespace")
+        summary.warnings += planned.warnings
+        summary.gaps += planned.gaps
+        self._arrange_config(template, order, planned, namespace)
+        if not options.observe:
+            self._arrange_rollout(workload, order, planned.policy)
+        if (lease := planned.policy.lease) and lease.handover and lease.lease != ANY_LEASE:
+            self._trials.setdefault((lease.namespace or namespace, lease.lease), []).append(label)
+        line = summary.line(planned.policy, observe=options.observe)
+        self.lines.append(f"{one_line(label)}: {line}")
+        self.warnings += [f"{label}: {text}" for text in summary.warnings]
         edits = [*order.patch.edits, *(edit.under(_TEMPLATE) for edit in planned.patch.edits)]
         self.edits.append((workload, edits))
         notes = {"namespace": namespace, "observe": options.observe}
         manifest.rewrite(undo.apply(manifest.text, workload, edits, notes, stream.newline))
+
+    def review_shared_policy(self) -> None:
+        """For a policy that does not say which workload it is for."""
+        way = "if it is meant for one, pass --workload, or set `workload` in it"
+        for (_, lease), labels in self._trials.items():
+            if len(labels) > 1:
+                raise InputError(
+                    f"the policy would give {' and '.join(labels)} trials on one Lease, {lease}, "
+                    f"so each would stop the other's leader; {way}"
+                )
+        if len(self.edits) > 1:
+            names = ", ".join(workload["metadata"]["name"] for workload, _ in self.edits)
+            self.warnings.append(
+                f"one policy goes into {len(self.edits)} workloads ({names}); {way}"
+            )
+
+    def _arrange_rollout(self, workload: Json, order: Order, policy: Policy) -> None:
+        kind, spec = workload["kind"], order.patch.result["spec"]
+        summary, lease = order.summary, policy.lease
+        if lease:
+            rollout.refuse_deadlock(kind, spec, lease)
+        if loss := rollout.loses_old_pods(kind, spec):
+            gap = f"nothing stops a bad release: {loss.reason}"
+            may_overlap = order.may_overlap
+            if may_overlap or (may_overlap is None and lease and lease.lease != ANY_LEASE):
+                gap += f"; {loss.fix}"
+                if lease and lease.require == "leader":
+                    gap += ", and use `require: any`"
+            summary.gaps[:] = [gap]  # it makes the others moot
+        else:
+            seconds = order.options.min_ready_seconds
+            summary.changes += rollout.outlast_kubelet_restart(order.patch, seconds)
+        if lease and lease.handover:
+            serves = any(check.kind == "tls" for check in policy.checks) or may_serve(
+                Subject(self._bundle, workload, None)
+            )
+            trial_cost.describe(summary, spec, policy, serves=serves)
+
+    def _arrange_config(self, template: Json, order: Order, planned: Plan, namespace: str) -> None:
+        def find(name: str) -> Json | None:
+            return self._bundle.read_one("ConfigMap", name, namespace, dict)
+
+        names = [
+            name
+            for name in config.config_maps_of(template["spec"])
+            if not self._is_meant_to_change(name, find(name))
+        ]
+        if not order.options.freezes_config(planned.policy):
+            cause = (
+                "--live-config says so" if order.options.config else "--freeze-config is not set"
+            )
+            live = dict.fromkeys(filter(find, names), cause)
+        elif self._request.is_saved:
+            live = dict.fromkeys(filter(find, names), "a saved copy would go stale")
+        else:
+            frozen = config.freeze(planned.patch, names, find)
+            live = frozen.live
+            if frozen.names:
+                listed = ", ".join(frozen.names)
+                order.summary.remarks.append(f"Each revision keeps its own copy of {listed}")
+        for cause in dict.fromkeys(live.values()):
+            listed = ", ".join(name for name in live if live[name] == cause)
+            order.summary.gaps.append(f"the ConfigMap {listed} stays live, since {cause}")
+
+    def _is_meant_to_change(self, name: str, config_map: Json | None) -> bool:
+        """Whether a running pod is meant to see changes that are no part of a release."""
+        if config_map is None:
+            return name == "kube-root-ca.crt"
+        return config.is_changed_at_run_time(config_map) or has_own_writer(self._bundle, name)
 
     def finish(self) -> None:
         if self.edits or self._earlier:
@@ -104,7 +189,7 @@ def inject(streams: Sequence[Stream], request: Request) -> Injection:
     chosen = chosen_by(streams, request.workloads, named)
     if request.policy is not None and not chosen:
         raise InputError("the input has no Deployment, StatefulSet, DaemonSet or Rollout")
-    injection = Injection(streams, request.namespace)
+    injection = Injection(streams, request)
     for stream, manifest in chosen:
         with manifest.blamed():
             annotations = annotations_of(manifest.data)
@@ -113,9 +198,9 @@ def inject(streams: Sequence[Stream], request: Request) -> Injection:
                 text = request.policy or str(annotations[POLICY]).encode()
                 options = choose(annotations, request.flags)
                 injection.add(stream, manifest, Order(text, options, Patch(manifest.data)))
-    if request.policy is not None and len(injection.edits) > 1 and not request.workloads:
-        injection.warnings.append(same_policy_for(injection))
-    if not (injection.edits or injection.warnings):
+    if request.policy is not None and not request.workloads:
+        injection.review_shared_policy()
+    if not (injection.edits or injection.lines):
         fix = f"pass --auto or --policy, or annotate a workload with {POLICY}"
         injection.warnings.append(f"nothing was injected: {fix}")
     injection.finish()
@@ -131,14 +216,6 @@ def chosen_by(
         if policys and not is_named(manifest, policys):
             raise InputError(f"the policy is for {policys}, and not for {label_of(manifest)}")
     return chosen
-
-
-def same_policy_for(injection: Injection) -> str:
-    names = ", ".join(workload["metadata"]["name"] for workload, _ in injection.edits)
-    return (
-        f"one policy goes into {len(injection.edits)} workloads ({names}); if it is meant for one, "
-        "pass --workload, or set `workload` in it"
-    )
 
 
 def uninject(streams: Sequence[Stream], names: Sequence[str]) -> None:

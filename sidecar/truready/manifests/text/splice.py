@@ -58,8 +58,15 @@ def put_back(text: str, path: Path, displaced: str) -> str:
 
 def block(value: object, column: int, newline: str) -> str:
     """Return block YAML that starts with a line break and ends without one."""
-    dumped = yaml.dump(copied(value, _Text), Dumper=_Dumper, sort_keys=False, width=2**20)
+    # A literal at the very end would take in the blank lines and comments that follow it.
+    dumper = _QuotingDumper if "\n" in str(_last_scalar(value)) else _Dumper
+    dumped = yaml.dump(copied(value, _Text), Dumper=dumper, sort_keys=False, width=2**20)
     return f"\n{textwrap.indent(dumped.rstrip(), ' ' * column)}".replace("\n", newline)
+
+
+def _last_scalar(value: object) -> object:
+    inner = list(value.values()) if isinstance(value, dict) else value
+    return _last_scalar(inner[-1]) if isinstance(inner, list) and inner else value
 
 
 def _span(text: str, path: Path) -> tuple[Node, int, int]:
@@ -101,12 +108,15 @@ class _Text(str):
 
 
 class _Dumper(yaml.SafeDumper):
-    pass
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        style = "|" if text.endswith("\n") else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
-_Dumper.add_representer(
-    _Text,
-    lambda dumper, text: dumper.represent_scalar(
-        "tag:yaml.org,2002:str", text, "|" if text.endswith("\n") else '"'
-    ),
-)
+class _QuotingDumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", text, '"')
+
+
+_Dumper.add_representer(_Text, _Dumper.represent_text)
+_QuotingDumper.add_representer(_Text, _QuotingDumper.represent_text)

@@ -10,9 +10,10 @@ import click
 from truready.errors import InputError
 from truready.manifests.draft.bundle import GROUPS, Bundle
 from truready.manifests.draft.drafter import Drafter
-from truready.manifests.draft.policy import Choices
+from truready.manifests.draft.handover import Choices
 from truready.manifests.draft.subject import Subject
 from truready.manifests.inject import shape
+from truready.manifests.inject.config import config_maps_of
 from truready.manifests.inject.patch import Json, at
 from truready.manifests.inject.plan import has_sidecar
 from truready.manifests.picking import label_of, pick
@@ -100,7 +101,7 @@ class _Comparison:
             for found in self._drafter.bundle.manifests(kind)
         }
         objects = [*await self._rbac({namespace, *(key[1] for key in coming if key[1])})]
-        for name in findings.config_maps_of(old["spec"]["template"]["spec"]):
+        for name in config_maps_of(old["spec"]["template"]["spec"]):
             objects += filter(None, [await self._live.get("ConfigMap", namespace, name)])
         present = {self._key(found): Manifest.of(found, "the cluster") for found in objects}
         # Helm deletes what a release no longer has.

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from truready.core.health.fingerprint import fields_of
 from truready.core.health.openapi import keeps
 from truready.core.policy.lease import ANY_LEASE
-from truready.manifests.draft.election import lease_check
-from truready.manifests.draft.settings import config_maps
+from truready.manifests.draft.election import Election, election_of
+from truready.manifests.draft.handover import why_no_second_pod
 from truready.manifests.draft.subject import Subject
 from truready.manifests.inject import rollout
+from truready.manifests.inject.config import config_maps_of
 from truready.manifests.inject.patch import Json, at
 
 _NAMED = 5
@@ -26,16 +27,13 @@ class Finding:
 def of_workload(old: Subject, new: Subject, label: str) -> Iterator[Finding]:
     yield from _narrowed(old, new, label)
     yield from _overwritten(old, new, label)
-    leases = [lease_check(subject) or {} for subject in (old, new)]
-    names = [f"{c.get('namespace', old.namespace)}/{c.get('lease', ANY_LEASE)}" for c in leases]
-    places, locks = zip(*(name.split("/") for name in names), strict=True)
-    is_renamed = len({*locks} - {ANY_LEASE}) > 1
-    if all(leases) and (is_renamed or len({*places}) > 1):
-        reason = f"its Lease changes from {names[0]} to {names[1]}, so two pods would lead at once"
-        yield Finding("LeaseRenamed", label, reason, "keep the name, or scale it to zero first")
-    for warning in rollout.unprotected(new.workload["kind"], new.workload["spec"], None):
-        reason, _, fix = warning.partition("; ")
-        yield Finding("NoOldPodKept", label, reason, fix)
+    before, after = election_of(old), election_of(new)
+    if before and after:
+        yield from _renamed(_lease_of(before, old), _lease_of(after, new), label)
+    if loss := rollout.loses_old_pods(new.workload["kind"], new.workload["spec"]):
+        cause = why_no_second_pod(new, after)
+        fix = f"none is known to be safe, since {cause}" if cause else loss.fix
+        yield Finding("NoOldPodKept", label, f"nothing is protected: {loss.reason}", fix)
     status = old.workload.get("status", {})
     wanted = status.get("desiredNumberScheduled", old.workload["spec"].get("replicas", 1))
     if (available := status.get("numberAvailable", status.get("availableReplicas", 0))) < wanted:
@@ -80,15 +78,18 @@ def of_crd(old: Json | None, new: Json, *, is_applied: bool) -> Iterator[Finding
         )
 
 
-def config_maps_of(pod: Json) -> list[str]:
-    """Return those that a restarted container reads again. A frozen one is not among them."""
-    names: list[str] = []
-    for container in pod["containers"]:
-        names += config_maps(pod, container)
-        names += [at(s, ("configMapRef", "name")) for s in container.get("envFrom") or []]
-        path = ("valueFrom", "configMapKeyRef", "name")
-        names += [at(variable, path) for variable in container.get("env") or []]
-    return list(dict.fromkeys(filter(None, names)))
+def _lease_of(election: Election, subject: Subject) -> tuple[str | None, str]:
+    only_granted = election.among[0] if len(election.among) == 1 else ANY_LEASE
+    return election.namespace or subject.namespace, election.name or only_granted
+
+
+def _renamed(
+    old: tuple[str | None, str], new: tuple[str | None, str], label: str
+) -> Iterator[Finding]:
+    if old[0] != new[0] or len({old[1], new[1]} - {ANY_LEASE}) > 1:
+        change = f"from {old[0]}/{old[1]} to {new[0]}/{new[1]}"
+        reason = f"its Lease changes {change}, so two pods would lead at once"
+        yield Finding("LeaseRenamed", label, reason, "keep the name, or scale it to zero first")
 
 
 def _narrowed(old: Subject, new: Subject, label: str) -> Iterator[Finding]:

@@ -28,6 +28,9 @@ spec:
       terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
       securityContext:
         runAsNonRoot: true
+        {{- if .Values.config }}
+        fsGroup: 2000
+        {{- end }}
       containers:
         - name: manager
           image: {{ .Values.image.repository }}:{{ .Values.image.tag }}
@@ -46,6 +49,9 @@ spec:
             - --leader-elect-renew-deadline={{ .renewDeadline }}
             - --leader-elect-retry-period={{ .retryPeriod }}
             {{- end }}
+            {{- if .Values.config }}
+            - --flags-file=/config/flags
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -53,7 +59,7 @@ spec:
             - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8081}
             - {name: webhook-server, containerPort: 9443}
-          {{- with pick .Values "livenessProbe" "readinessProbe" "resources" "lifecycle" }}
+          {{- with pick .Values "livenessProbe" "readinessProbe" "resources" "lifecycle" "env" }}
           {{- toYaml . | nindent 10 }}
           {{- end }}
           securityContext:
@@ -62,6 +68,13 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: certs, mountPath: /certs, readOnly: true}
+            {{- if .Values.config }}
+            - {name: config, mountPath: /config}
+            {{- end }}
       volumes:
+        {{- if .Values.config }}
+        - name: config
+          configMap: {name: {{ .Release.Name }}, defaultMode: 0600}
+        {{- end }}
         - name: certs
           secret: {secretName: {{ .Release.Name }}-tls}

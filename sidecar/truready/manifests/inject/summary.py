@@ -1,0 +1,64 @@
+"""The one line that `inject` prints for a workload."""
+
+from dataclasses import dataclass, field
+
+from truready.checks import KINDS
+from truready.core.policy.model import Policy
+from truready_controller.text import one_line
+
+_SUBJECTS = {
+    "phase": "phases",
+    "http": "health",
+    "lease": "Lease",
+    "progress": "queues",
+    "tls": "certificates",
+    "crd": "CRDs",
+    "access": "permissions",
+    "finalizer": "finalizers",
+    "canary": "a canary",
+}
+
+
+@dataclass
+class Summary:
+    #: What is set outside the sidecar, as in "replicas: 2".
+    changes: list[str] = field(default_factory=list)
+    #: Whole sentences, such as the time that a rollout needs.
+    remarks: list[str] = field(default_factory=list)
+    #: What nothing protects against, each with how to change that.
+    gaps: list[str] = field(default_factory=list)
+    #: What the user must act on. Each gets a line of its own.
+    warnings: list[str] = field(default_factory=list)
+
+    def line(self, policy: Policy, *, observe: bool) -> str:
+        sentences = [_protection(policy, observe=observe)]
+        if self.changes:
+            sentences.append(f"Sets {', '.join(self.changes)}")
+        sentences += map(one_line, self.remarks)
+        if self.gaps and not observe:
+            sentences.append("Gaps: " + "; ".join(dict.fromkeys(map(one_line, self.gaps))))
+        return ". ".join(sentences) + "."
+
+
+def _protection(policy: Policy, *, observe: bool) -> str:
+    sure = {check.kind for check in policy.checks if not check.guess}
+    guessed = {check.kind for check in policy.checks} - sure
+    does = [
+        f"{verb} {_listed(kinds)}"
+        for verb, kinds in (
+            ("only observes" if observe else "checks", sure),
+            ("guesses at", guessed),
+        )
+        if kinds
+    ]
+    lease = None if observe else policy.lease
+    if lease and lease.handover:
+        does.append(f"gives each release a {lease.handover} trial")
+    if lease and lease.releases_early:
+        does.append("releases the Lease early")
+    return "; ".join(does)
+
+
+def _listed(kinds: set[str]) -> str:
+    *first, last = [_SUBJECTS.get(kind, kind) for kind in KINDS if kind in kinds]
+    return f"{', '.join(first)} and {last}" if first else last
