@@ -12,9 +12,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.charts import config_map, may_hold_leases, mounting
+from tests.support.charts import binding, config_map, may_hold_leases, mounting
 from tests.support.injection import auto_inject, checks_of, inject, objects, uninject, workload
 from tests.support.programs import ROOT, client, run
+from truready.manifests.inject.patch import at
+from truready.manifests.inject.pod_facts import account_of
 
 FOLDER = os.environ.get("TRUREADY_TEST_MANIFESTS")
 FILES = [
@@ -40,14 +42,26 @@ UNELECTED = ("argocd-application-controller", "prometheus-operator")
 LEFT_ALONE = ("kopf-operator", "prometheus-adapter")
 
 
+def with_all_rights(text):
+    """Most of them come without their RBAC, and a draft then names no Lease."""
+    grant = binding("cluster-admin", "ClusterRole") | {"subjects": []}
+    for item in objects(text):
+        if pod := at(item, ("spec", "template", "spec")):
+            home = item["metadata"].get("namespace")
+            grant["subjects"] += [
+                {"kind": "ServiceAccount", "name": account_of(pod), "namespace": home}
+            ]
+    return f"{text}\n---\n{yaml.safe_dump(grant)}"
+
+
 @pytest.mark.parametrize("flags", [{}, {"handover": "forced"}], ids=["", "forced"])
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_auto_passes_a_dry_run(space, path, flags):
     level = {"pod-security.kubernetes.io/enforce": "restricted"}
     space.patch("Namespace", space.name, metadata={"labels": level})
-    text = path.read_text()
+    text = path.read_text() if path.stem in LEFT_ALONE else with_all_rights(path.read_text())
 
-    result = auto_inject(text, namespace=space.name, **flags)
+    result = auto_inject(text, namespace=space.name, no_crds=True, **flags)
 
     assert uninject(result) == text
     changed = [(a, b) for a, b in zip(objects(text), objects(result), strict=False) if a != b]

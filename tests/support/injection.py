@@ -32,9 +32,10 @@ def _note(said, injection):
 
 def _auto(text, policy, names, namespace, crds, flags):
     chosen = {key: flags.pop(key) for key in vars(Choices()) if key in flags}
+    no_crds = flags.pop("no_crds", False)
     request = _request(policy, names, namespace, flags)
     context = [Stream(crds.encode(), "crds")] if crds else []
-    return [Stream(text.encode(), "input")], request, auto.Auto(Choices(**chosen), context)
+    return [Stream(text.encode(), "input")], request, auto.Auto(Choices(**chosen), context, no_crds)
 
 
 def auto_inject(text, policy=None, said=None, names=(), namespace="ns", crds="", **flags):

@@ -125,7 +125,8 @@ def _may_elect(subject: Subject, granted: list[Grant]) -> bool:
     if any(grant.resource == "leases" for grant in granted):
         return True
     is_unread = subject.settings.lacks_file and subject.is_named_like_a_controller
-    return bool(granted) and (subject.is_flyte or subject.is_kubebuilders or is_unread)
+    is_possible = bool(granted) or not subject.grants.are_known
+    return is_possible and (subject.is_flyte or subject.is_kubebuilders or is_unread)
 
 
 def _switch(settings: Settings) -> bool | None:
