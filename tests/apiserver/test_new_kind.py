@@ -46,6 +46,7 @@ def test_one_module_and_one_line_add_a_kind(space, sidecar, tmp_path):
     rendered = in_copy(
         *(helm(4), "template", "foreign", "tests/charts/foreign", "--kube-version=1.34.0"),
         *(f"--namespace={space.name}", "--set-file=truready.policy=policy.yaml"),
+        "--set=truready.image.repository=truready",
     )
     role, _ = rbac("foreign")
     assert role["rules"][-1]["resourceNames"] == ["settings"]
