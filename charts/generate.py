@@ -15,11 +15,11 @@ import yaml
 from truready.checks import KINDS
 from truready.core.policy.model import MAX_CHECKS
 from truready.core.policy.rules import Rule, as_list, as_value
-from truready.manifests import rbac
+from truready.manifests import rbac, volumes
 from truready.manifests.fence import fence
-from truready.manifests.inject import containers, volumes
-from truready.manifests.inject.options import Options
+from truready.manifests.inject import containers
 from truready.manifests.names import LABELS
+from truready.manifests.options import Options
 from truready.policy.schema import json_schema
 from truready_controller.defaults import GRPC_PORT, HTTP_PORT
 
@@ -139,6 +139,7 @@ def _roles() -> Iterator[str]:
         if model.rules:
             lines += [f'{{{{- if hasKey $check "{kind}" }}}}', *map(_rule, model.rules)]
             lines.append("{{- end }}")
+    lines += map(_rule, rbac.WORKLOAD_RULES)
     yield _define(
         "needs",
         'A check\'s rules, each with its namespace or "*", from a dict of check, home and lease.',
@@ -234,7 +235,7 @@ def _yaml(value: object) -> str:
         for index, part in enumerate(parts)
         if part
     ]
-    return f"{{{{ {'print ' * (len(terms) > 1)}{' '.join(terms)} | toJson }}}}"
+    return f"{{{{ {'print ' if len(terms) > 1 else ''}{' '.join(terms)} | toJson }}}}"
 
 
 def _under_key(value: object) -> str:

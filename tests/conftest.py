@@ -123,3 +123,8 @@ def sidecar(tmp_path, stack):
 def release(request):
     """Each earlier release in turn."""
     return Release(request.param)
+
+
+@pytest.fixture(scope="session")
+def last_release():
+    return Release(COMMITS[-1])

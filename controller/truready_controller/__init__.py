@@ -22,7 +22,7 @@ if not TYPE_CHECKING:
         try:
             return getattr(import_module(f"{__name__}._{name.lower()}"), name)
         except ModuleNotFoundError as error:
-            if error.name != "aiohttp":
+            if error.name not in ("aiohttp", "pydantic"):
                 raise
             hint = f"{name} needs {error.name}: install the extra truready-controller[elector]"
             raise ModuleNotFoundError(hint, name=error.name) from None

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.programs import servers
 from tests.support.relay import Relay
+from tests.support.rollout import stage_rollout
 from tests.support.space import Space
 from truready.envtest.control_plane import ControlPlane
 from truready.manifests.rbac import manifests
@@ -69,8 +70,14 @@ def granted_sidecar(sidecar, space):
 
 @pytest.fixture
 def own_pod(space):
-    """The sidecar's pod, as a kubelet would report it."""
-    container = {"name": "controller", "image": "none"}
-    space.create("Pod", "me", spec={"serviceAccountName": "app", "containers": [container]})
-    running = {"state": {"running": {}}, "ready": True, "restartCount": 0, "imageID": ""}
-    space.patch("Pod", "me/status", status={"containerStatuses": [container | running]})
+    """The sidecar's pod, alone in its Deployment.
+
+    It has a proxy, or else every socket of this machine would count as its controller's.
+    """
+    stage_rollout(space, {"me": "new01"}, beside=[{"name": "kube-rbac-proxy", "image": "none"}])
+
+
+@pytest.fixture
+def rival(space):
+    """The sidecar's pod, and the Ready pod `old` of the revision before."""
+    stage_rollout(space, {"old": "old00", "me": "new01"})

@@ -22,7 +22,7 @@ def slots(space):
 
 
 @pytest.fixture
-def on_trial(space, own_pod, granted_sidecar, stack):
+def on_trial(space, rival, granted_sidecar, stack):
     def start():
         with renewing(space, "old_1"):
             car = granted_sidecar(POLICY, "--revision=new01")
@@ -68,12 +68,14 @@ def test_leftovers_are_bounded(space, slots, on_trial):
     assert names(space) == set(slots)
 
 
-@pytest.mark.parametrize(("pod", "holder"), [("me", "nobody"), ("old", "old_1")])
+@pytest.mark.parametrize(
+    ("pod", "revision", "holder"), [("me", "new01", "nobody"), ("old", "old00", "old_1")]
+)
 def test_after_a_crash_its_maker_or_the_next_leader_cleans_up(
-    space, own_pod, slots, granted_sidecar, pod, holder
+    space, rival, slots, granted_sidecar, pod, revision, holder
 ):
     made = {"labels": {LABELLED: "true"}, "annotations": {"truready.dev/pod": "me"}}
     space.create("ConfigMap", slots[1], metadata=made)
     with renewing(space, holder):
-        granted_sidecar(POLICY, "--revision=any00", f"--pod-name={pod}")
+        granted_sidecar(POLICY, f"--revision={revision}", f"--pod-name={pod}")
         eventually(lambda: not space.get("ConfigMap", slots[1]))

@@ -2,17 +2,25 @@
 
 import json
 
+import pytest
 import yaml
 
 from tests.support.charts import crd, rule
 from tests.support.injection import drafted, workload
 from tests.support.leases import renewing
 from tests.support.programs import TRUREADY, client, run
+from tests.support.rollout import stage_rollout
 from tests.support.servers import Site
 from tests.support.waiting import eventually
 
 MARK = "truready.dev/workload"
 POD = ("--pod-name=op-6d4b75cb6d-x7k2p", "--revision=6d4b75cb6d")
+
+
+@pytest.fixture(autouse=True)
+def pod(space, request):
+    if "granted_sidecar" in request.fixturenames:
+        stage_rollout(space, {"op-6d4b75cb6d-x7k2p": "6d4b75cb6d"}, name="op")
 
 
 def test_a_lease_is_found_marked_and_found_again_once_released(space, granted_sidecar):
@@ -21,7 +29,9 @@ def test_a_lease_is_found_marked_and_found_again_once_released(space, granted_si
     first.passes()
     assert first.get("/status").json()["warningCodes"] == ["NoLeaseFound"]
 
-    space.create("Lease", "other", spec={"holderIdentity": "op-webhook-5c8d7f6b99-bbbbb_1"})
+    for number in range(600):  # more than one page of a list
+        space.create("Lease", f"a{number}", spec={"holderIdentity": f"node-{number}"})
+    space.create("Lease", "other", spec={"holderIdentity": "op-6d4b75cb6d-x7k2p"})
     with renewing(space, "op-6d4b75cb6d-x7k2p_1"):
         eventually(lambda: first.get("/status").json()["leadership"]["role"] == "leader")
         eventually(lambda: space.get("Lease", "lock")["metadata"].get("labels") == {MARK: "op"})

@@ -20,7 +20,7 @@ def make(name="lock"):
     return Elector(name, namespace=sys.argv[1], identity="a", **periods)
 
 def work(stop):
-    print("working")
+    sys.stdout.write("working ")  # print makes two writes, and another thread can come between
     stop.wait()
     print("stopped")
 
@@ -83,7 +83,7 @@ def test_it_stops_the_work_releases_and_ends_the_process(space, start, style, pi
 def test_the_process_ends_after_its_last_elector(space, start):
     program = start("""
 def slow(stop):
-    print("slow")
+    sys.stdout.write("slow ")
     stop.wait()
     time.sleep(1)
 threading.Thread(target=make().run, args=[slow]).start()

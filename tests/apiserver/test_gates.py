@@ -14,9 +14,10 @@ def requests_of(car):
     return sum(map(float, counts))
 
 
-def test_a_gate_that_fails_in_a_running_pod_shows_in_events_and_metrics(space, granted_sidecar):
-    role = space.grant("app", PODS)
-    car = granted_sidecar("checks: [{access: pods, verbs: [get], onFailure: gate}]", "--pod-uid=a")
+def test_a_gate_that_fails_later_shows_in_events_and_metrics(space, own_pod, granted_sidecar):
+    role = space.grant("app", PODS | {"resources": ["secrets"]})
+    uid = f"--pod-uid={space.get('Pod', 'me')['metadata']['uid']}"
+    car = granted_sidecar("checks: [{access: secrets, verbs: [get], onFailure: gate}]", uid)
     car.passes()
 
     space.delete("Role", role)
@@ -26,8 +27,8 @@ def test_a_gate_that_fails_in_a_running_pod_shows_in_events_and_metrics(space, g
         return [event["message"] for event in space.list("Event") if event["type"] == "Warning"]
 
     (warning,) = eventually(warnings, every=0.5)
-    assert "may not get pods" in warning
-    assert 'truready_check_warning{check="access/pods"} 1.0' in car.get("/metrics").text
+    assert "may not get secrets" in warning
+    assert 'truready_check_warning{check="access/secrets"} 1.0' in car.get("/metrics").text
     assert car.get("/readyz").passes()
 
 

@@ -10,7 +10,7 @@ from tests.support.leases import lease_rule, renewing
 from tests.support.programs import TRUREADY, run
 from tests.support.space import Space
 from tests.support.waiting import eventually, throughout
-from truready.core.handover.record import RELEASED
+from truready.core.election.record import RELEASED
 from truready.manifests.fence import fence
 from truready_controller.kube.lease import LeaseRecord
 
@@ -23,6 +23,8 @@ CASES = [
     ({"next": f"new-a {LIVE}".replace("forced", "cooperative")}, "old new-a new-b"),
     ({"next": f"new-a {LIVE}", "format": "2"}, "old new-a new-b"),
     ({"barred": f"new- {LIVE}"}, "old"),
+    ({"next": f"ol {LIVE}"}, ""),
+    ({"barred": f"ne {LIVE},ol {LIVE}"}, "old new-a new-b"),
     ({"barred": f"junk,new-b {LIVE},old {LAPSED}"}, "old new-a"),
     ({"barred": f" {LIVE}", "next": ""}, "old new-a new-b"),
     ({"next": "new-a forced 30 soon"}, "old new-a new-b"),
@@ -72,7 +74,7 @@ def test_what_the_fence_lets_through(space, cluster):
 
 
 @pytest.fixture
-def candidate(space, own_pod, sidecar, stack):
+def candidate(space, rival, sidecar, stack):
     """Starts the sidecar of a new revision's pod, while an old one renews and obeys nothing."""
     stack.enter_context(renewing(space, "old_1"))
     return lambda policy, *flags: sidecar(policy, "--revision=new01", *flags)
@@ -108,7 +110,9 @@ def test_without_the_fence_a_forced_pod_does_not_ask(space, candidate):
 def test_a_missing_permission_is_named(space, candidate):
     space.grant("app", lease_rule("list", "watch", "patch"))
     car = candidate("checks: [{lease: lock, handover: cooperative}]")
-    car.never_ready(f"may not get pods in {space.name}", seconds=0)
+    eventually(lambda: f"may not get pods in {space.name}" in car.get("/status").text)
+    assert "WorkloadUnseen" in car.get("/status").json()["warningCodes"]
+    assert not annotations(space)
 
 
 @pytest.mark.parametrize(("option", "flags"), [("", []), ("handover: forced", ["--observe"])])

@@ -15,8 +15,8 @@ import yaml
 from tests.support.charts import binding, config_map, may_hold_leases, mounting
 from tests.support.injection import auto_inject, checks_of, inject, objects, uninject, workload
 from tests.support.programs import ROOT, client, run
-from truready.manifests.inject.patch import at
-from truready.manifests.inject.pod_facts import account_of
+from truready.manifests.patch import at
+from truready.manifests.pod_facts import account_of
 
 FOLDER = os.environ.get("TRUREADY_TEST_MANIFESTS")
 FILES = [
@@ -39,7 +39,7 @@ def is_restricted(space, template):
 
 #: Of the real manifests, those that elect no leader, and of these the ones that are left alone.
 UNELECTED = ("argocd-application-controller", "prometheus-operator")
-LEFT_ALONE = ("kopf-operator", "prometheus-adapter")
+LEFT_ALONE = ("argocd-application-controller", "kopf-operator", "prometheus-adapter")
 
 
 def with_all_rights(text):

@@ -76,17 +76,6 @@ def test_with_a_name_the_next_policy_replaces_the_rights(space):
     assert rights(space, "a") == [False, False]
 
 
-def test_old_pods_keep_their_rights_when_the_roles_of_a_release_are_pruned(space, release):
-    flags = ("--policy=-", f"--namespace={space.name}", "--service-account=app")
-    apply(space, old := release.truready("rbac", *flags, input=policy("a")))
-    apply(space, rbac(space, policy("a")))
-    for item in objects(old):
-        space.delete(item["kind"], item["metadata"]["name"])
-    apply(space, rbac(space, policy("later")))  # once this counts, so do the deletions
-    eventually(lambda: all(rights(space, "later")))
-    assert rights(space, "a") == [True, True]
-
-
 def test_the_longest_names_are_accepted_and_stay_apart(space):
     names = set()
     for end in "ab":

@@ -6,12 +6,14 @@ from truready.operate.advice import advise
 from truready.operate.verify import ReleaseFailed, Verifier
 
 
-def pod(revision, standing=None, ready=True, role="standby", checks=(), **handover):
+def pod(revision, standing=None, ready=True, role="standby", checks=(), trial=None):
     status = {
         "ready": ready,
-        "checks": list(checks),
+        "checks": [{"code": "", "queues": None} | check for check in checks],
+        "warnings": [],
+        "warningCodes": [],
         "leadership": {"role": role, "holder": "a_1"},
-        "handover": standing and {"standing": standing, "reason": "it exited", **handover},
+        "handover": standing and {"standing": standing, "reason": "it exited", "trial": trial},
     }
     facts = {"leaving": False, "troubles": [], "unknown": "", "unknownCode": "", "restarts": 0}
     return {"name": f"{revision}-a", "revision": revision, "ready": ready, "status": status} | facts
@@ -36,6 +38,11 @@ def test_the_way_back_passes_over_a_failed_revision(standing):
     advice = advise(report(pod("good", standing), pod("bad", "failed", ready=False), FAILED))
     assert advice["undo"] == "kubectl -n ns rollout undo deployment/op --to-revision=1"
     assert not advice["wait"]
+
+
+def test_an_argo_rollout_is_undone_with_argos_own_command():
+    advice = advise(report(pod("good", "proven"), FAILED) | {"target": "rollout/op"})
+    assert advice["undo"] == "kubectl argo rollouts -n ns undo op --to-revision=1"
 
 
 def test_a_healthy_trial_needs_no_way_back_but_is_no_time_to_push():

@@ -18,6 +18,7 @@ from tests.support.injection import (
 from truready.errors import InputError
 
 PROBE = {"livenessProbe": {"httpGet": {"port": 1}}}
+METRICS = {"ports": [{"name": "metrics", "containerPort": 9}]}
 ELECTS = PROBE | {"args": ["--leader-elect"]}
 
 
@@ -44,7 +45,7 @@ def is_injected(found):
 )
 def test_what_is_a_controller(kind, name, verbs, expected):
     rbac = [role(rule("pods", *verbs)), binding()] * bool(verbs)
-    assert is_injected(automatic(workload(kind, name, PROBE), *rbac, elects=False)[0]) == expected
+    assert is_injected(automatic(workload(kind, name, METRICS), *rbac, elects=False)[0]) == expected
 
 
 def rolling(**limits):
@@ -96,12 +97,12 @@ def test_crds_beside_the_input_are_checked_and_not_printed():
 def test_a_policy_adds_changes_and_drops():
     policy = """checks:
       - {phase: config}
-      - {name: liveness-probe, drop: true}
+      - {name: queues, drop: true}
       - {lease: lock, grace: 2m}
       - {crd: tasks.example.com/v1, onFailure: warn}
       - {name: gone, drop: true}
     """
-    app, said = workload(container=ELECTS), []
+    app, said = workload(container=ELECTS | METRICS), []
     found = automatic(app, crd("a"), policy=policy, said=said, elects=False)
     lease, schema, phase = checks_of(found[0]["spec"]["template"])
     assert (lease.lease, lease.grace, phase.name) == ("lock", 120, "phase/config")
@@ -123,7 +124,7 @@ def test_a_policy_that_misses_is_refused(entry, message):
 
 
 def test_a_draft_goes_only_into_its_own_workload():
-    text = yaml.safe_dump_all([workload(container=ELECTS), workload(name="web")])
+    text = yaml.safe_dump_all([workload(container=ELECTS | METRICS), workload(name="web")])
     app, web = objects(inject(text, drafted(text)))[:2]
     assert (is_injected(app), is_injected(web)) == (True, False)
     assert "workload" not in str(sidecar_of(app["spec"]["template"])["env"][0])

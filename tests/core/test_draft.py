@@ -23,11 +23,12 @@ from truready.policy.load import load_policy
 
 LEASES = rule("leases.coordination.k8s.io", "get", "update")
 CA_BUNDLE = base64.b64encode(Certificate("ca").pem.encode()).decode()
-PROBE = {"livenessProbe": {"httpGet": {"port": 1}}}
+#: No probe asks for this page, so every draft has at least that to check.
+HEALTH = {"command": ["/manager", "--health-probe-bind-address=:1"]}
 
 
 def text_of(*others, container=(), pod=(), **spec):
-    app = workload(container=PROBE | dict(container), pod=pod, **spec)
+    app = workload(container=HEALTH | dict(container), pod=pod, **spec)
     return yaml.safe_dump_all([app, *others])
 
 
@@ -78,7 +79,7 @@ def test_flytes_health_page_and_queue():
 
 
 def test_a_health_page_that_no_probe_vouches_for_is_a_guess():
-    container = {"args": ["--health-probe-bind-address=:7"], "livenessProbe": None}
+    container = {"command": ["/manager"], "args": ["--health-probe-bind-address=:7"]}
     expected = {"http": "http://:7/healthz", "onFailure": "warn", "guess": True}
     assert checks(container=container) == {"health-page": expected}
 
@@ -124,7 +125,7 @@ def test_a_hook_gives_no_gate():
     assert "sweep-cleanup" not in drafted(sample("hook-only-role"))
     hooked = crd("a")
     hooked["metadata"]["annotations"] = {"helm.sh/hook": "post-install"}
-    assert list(checks(hooked)) == ["liveness-probe"]
+    assert list(checks(hooked)) == ["health-page"]
 
 
 @pytest.mark.parametrize("name", ["system:auth-delegator", "view", "cluster-admin"])

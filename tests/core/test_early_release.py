@@ -1,14 +1,12 @@
 """What counts as proof that the holder is dead, from the Pod as the API has it."""
 
-from datetime import UTC, datetime
-
 import pytest
 
 from tests.simulation.world import EPOCH, stamp
 from tests.support.bench import Bench
-from truready.checks.lease.pod import pod_facts
 from truready.core import events
-from truready.core.actions import ReadPod, ReleaseLease
+from truready.core.election.actions import ReadPod, ReleaseLease
+from truready.core.pod import facts_of
 from truready_controller.kube.lease import LeaseRecord
 
 SIDECAR = {"name": "truready", "restartPolicy": "Always"}
@@ -26,15 +24,12 @@ class ReleaseBench(Bench):
         super().__init__(f"checks: [{{lease: lock, {keys}}}]", **options)
         self.offset, self._acquired, self.ports = EPOCH, acquired, {1: 8081}
         self.pod = {
-            "metadata": {},
+            "metadata": {"name": "me"},
             "spec": {"containers": [MANAGER, *others], "initContainers": [SIDECAR], **dict(spec)},
             "status": {"startTime": whole(990), "containerStatuses": []},
         }
         self.renew(1008.2)
         self.renew(1010.2)
-
-    def monotonic(self):
-        return self.now
 
     def time(self):
         return self.now + self.offset
@@ -49,14 +44,14 @@ class ReleaseBench(Bench):
         self.now = at
         self.post(events.ListenersSeen(dict(self.ports), at, self.time(), any_open))
 
-    def report(self, at, finished=None, name="manager", reason="Error"):
+    def report(self, at, finished=None, name="manager", reason="Error", closed=True):
         if finished:
+            self.ports = {} if closed else self.ports
             state = {"terminated": {"finishedAt": whole(finished), "reason": reason}}
             self.pod["status"]["containerStatuses"] = [{"name": name, "state": state}]
         self.look(at, any_open=bool(self.ports))
-        api_time = datetime.fromtimestamp(int(EPOCH + at), UTC)
-        facts = pod_facts(self.pod, self.policy.lease.container, at, api_time, self)
-        self.post(events.PodSeen(facts))
+        facts = facts_of(self.pod, self.policy.lease.container, self.offset, int(EPOCH + at))
+        self.post(events.PodSeen(facts, asked_at=at))
         return self
 
     def due(self, kind=ReleaseLease):
@@ -105,6 +100,23 @@ def test_a_container_that_the_runtime_has_lost_may_be_running(reason):
     assert not ReleaseBench().report(1012, finished=1011, reason=reason).due()
 
 
+def test_a_listener_that_outlives_its_container_leaves_the_lease_to_expire():
+    assert not ReleaseBench().report(1012, finished=1011, closed=False).due()
+
+
+def test_in_a_shared_process_namespace_there_is_none():
+    bench = ReleaseBench(spec={"shareProcessNamespace": True}).report(1012, finished=1011)
+    assert not bench.due()
+    assert "shared process namespace" in bench.warnings["NoEarlyRelease"]
+
+
+def test_a_finished_init_container_is_no_sidecar_whatever_its_restart_policy():
+    inits = [{"name": "prepare", "restartPolicy": "Never"}, SIDECAR]
+    bench = ReleaseBench(spec={"initContainers": inits}).report(1012, finished=1011)
+    assert "prepare" not in facts_of(bench.pod, None, bench.offset, None).stopped
+    assert bench.due()
+
+
 def test_a_term_from_before_this_pod_is_left_alone():
     assert not ReleaseBench(acquired=980).report(1012, finished=1011).due()
 
@@ -148,7 +160,7 @@ def test_the_container_must_be_the_holders(keys, other, exited, released, warns)
 def test_a_hint_is_enough_for_a_trials_verdict(hint, verdict):
     bench = ReleaseBench("release: true", {"name": "exporter"}).report(1012, 1011, "exporter")
     bench.pod["metadata"]["annotations"] = hint
-    facts = pod_facts(bench.pod, None, 0, datetime.now(UTC), bench)
+    facts = facts_of(bench.pod, None, bench.offset, None)
     assert (facts.container, facts.is_controller, facts.exited_by > 0) == verdict
     assert not facts.elector
 
@@ -182,13 +194,12 @@ def test_sigterm_in_a_deletion(deadline, ports, inits, released):
     assert (bool(bench.report(1011.2).due()), bench.due(ReadPod)) == (released, None)
 
 
-def test_the_pod_is_read_only_on_suspicion():
+def test_the_pod_is_read_only_when_its_renewal_is_overdue():
     bench = ReleaseBench().report(1010.3)
     assert not bench.due(ReadPod)
-    bench.ports = {}
-    bench.look(1010.5)
-    assert bench.due(ReadPod).period == 0.1
-    bench.renew(1014)
+    bench.idle(8)
+    assert bench.due(ReadPod)
+    bench.renew(1019)
     assert not bench.due(ReadPod)
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.bench import Bench
 from tests.support.handover_bench import OLD, HandoverBench
+from truready.core.events import WorkloadSeen
+from truready.core.workload import Workload
 from truready.errors import InputError
 
 CRD, PHASE = "crd/tasks.example.com/v1", "phase/config"
@@ -53,6 +55,23 @@ def test_only_in_a_proven_revision_is_a_gate_open_from_the_start(standing):
     refuse(bench)
     bench.hold(OLD)
     assert bench.result(CRD).blocks == (standing == "unproven") == (not bench.ready)
+
+
+@pytest.mark.parametrize(
+    ("workload", "ready"),
+    [
+        (Workload("op", is_complete=True), True),
+        (Workload("op", newer=frozenset("b"), has_served=True), True),
+        (Workload("op", older=frozenset("a"), has_served=True), False),
+        (Workload("op"), False),
+    ],
+    ids=["rolled out", "a later rollout has stalled", "a release", "a first install"],
+)
+def test_a_failing_gate_lets_the_replacement_of_a_drained_pod_through(workload, ready):
+    bench = Bench(f"checks: [{GATE}]")
+    refuse(bench)
+    bench.post(WorkloadSeen(workload))
+    assert (bench.ready, bench.result(CRD).bad) == (ready, True)
 
 
 def test_a_canary_cannot_be_a_gate():

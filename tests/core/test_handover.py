@@ -5,11 +5,8 @@ import json
 import pytest
 
 from tests.simulation.world import stamp
-from tests.support.handover_bench import ME, OLD, SIBLING, HandoverBench, record
+from tests.support.handover_bench import ME, OLD, SIBLING, SIBLING_POD, HandoverBench, record
 from truready.core import events
-from truready.core.actions import ReadHolder
-from truready.core.election.names import revision_prefix
-from truready.settings import Pod
 
 MINE = f"{ME}_1"
 
@@ -33,7 +30,7 @@ def failed():
 
 def test_probation_is_one_lease_duration_and_5s():
     bench = HandoverBench().win()
-    bench.hold(MINE, 20)
+    bench.hold(MINE, 19)
     assert not bench.ready
     bench.hold(MINE, 1)
     assert (bench.ready, bench.standing, bench.note("next")) == (True, "proven", "")
@@ -178,19 +175,71 @@ def test_one_trial_at_a_time_until_a_dead_reservation_lapses():
 
 @pytest.mark.parametrize("holder", [MINE, SIBLING])
 def test_a_first_install_needs_no_probation(holder):
-    bench = HandoverBench()
+    bench = HandoverBench(peers=[SIBLING_POD])
     bench.hold(holder)
     assert bench.ready == (holder == SIBLING)
     bench.find("phase/workers", "PASS")
     assert (bench.ready, bench.standing) == (True, None)
 
 
-def test_a_renewal_that_came_during_an_outage_shows_a_rival():
-    bench = HandoverBench()
-    bench.hold(OLD, 1)
-    bench.outage(3)
-    bench.hold(OLD, 1)
-    assert not bench.ready
+def test_one_failed_request_pauses_a_trial_and_voids_none():
+    bench = HandoverBench().win()
+    for _ in range(3):
+        bench.hold(MINE, 7)
+        bench.outage(1)
+    bench.hold(MINE, 2)
+    assert bench.standing == "proven"
+
+
+def test_a_pod_whose_eviction_is_called_off_is_tried_again():
+    bench = HandoverBench().win()
+    bench.facts["leaving"] = True
+    bench.hold(OLD, 5)
+    assert not bench.note("next")
+    bench.facts["leaving"] = False
+    bench.win().hold(MINE, 22)
+    assert bench.standing == "proven"
+
+
+@pytest.mark.parametrize(
+    ("holder", "strategy", "warning", "says"),
+    [
+        ("5f0c7d1e-2b1a-4c3d-9e8f-0a1b2c3d4e5f", "", "HolderUnknown", "set `holder`"),
+        (f"{OLD[:-2]}-suffix", "", "HolderUnknown", "set `holder`"),
+        (OLD, "OldestEmulationVersion", "LeaseCoordinated", "the API server chooses"),
+    ],
+)
+def test_a_lease_that_no_hold_can_steer_is_left_alone(holder, strategy, warning, says):
+    bench = HandoverBench("forced")
+    bench.strategy = strategy
+    bench.hold(holder, 10)
+    assert (bench.annotations, bench.ready) == ({}, True)
+    assert says in bench.warnings[warning]
+
+
+TLS = ", {tls: 9443, name: tls, webhook: hooks}"
+
+
+@pytest.mark.parametrize("lack", ["", "the old pods answer 404 to /new"])
+def test_a_trial_is_skipped_only_for_what_the_old_pods_cannot_serve(lack):
+    bench = HandoverBench("forced", more=TLS)
+    bench.find("tls", "PASS")
+    bench.hold(OLD)
+    assert (bench.ready, bench.note("next")) == (False, ""), "it waits for the comparison"
+    bench.post(events.OldPodsCompared("tls", lack))
+    bench.hold(OLD)
+    assert (bench.ready, not bench.note("next")) == (bool(lack), bool(lack))
+    assert bench.warnings.get("TrialSkipped", "").endswith(lack)
+    assert bench.standing == "unproven"
+
+
+def test_a_pod_that_fails_a_check_of_its_own_skips_no_trial():
+    bench = HandoverBench("forced", more=f"{TLS}, phase: config")
+    bench.find("tls", "PASS")
+    bench.find("phase/config", "FAIL")
+    bench.post(events.OldPodsCompared("tls", "the old pods answer 404 to /new"))
+    bench.hold(OLD)
+    assert (bench.ready, "TrialSkipped" in bench.note("revisions")) == (False, False)
 
 
 def test_a_sidecar_that_restarts_in_mid_trial_does_not_take_it_for_a_first_install():
@@ -236,19 +285,6 @@ def test_observe_asks_for_no_handover():
     assert HandoverBench(observe=True).evaluator.handover is None
 
 
-@pytest.mark.parametrize(
-    ("name", "family"),
-    [
-        ("app-6d4b75cb6d-x7k2p", "app-6d4b75cb6d-"),
-        (f"{'a' * 50}-6d4b75cx7k2p", f"{'a' * 50}-6d4b75c"),
-        (f"{'a' * 58}x7k2p", f"{'a' * 58}x7k2p"),
-        ("database-0", "database-0"),
-    ],
-)
-def test_a_bar_never_covers_the_pods_of_another_revision(name, family):
-    assert revision_prefix(Pod(name, revision="6d4b75cb6d")) == family
-
-
 CANARY = "canary/Task"
 WITH_CANARY = ", {canary: {apiVersion: v1, kind: Task}, expect: {a: 1}, within: 30s}"
 
@@ -278,7 +314,7 @@ def test_a_failed_canary_fails_the_trial_at_once():
 def test_a_canary_counts_only_in_the_trial_that_it_ran_in():
     bench = with_canary().win()
     bench.find(CANARY, "PASS")
-    bench.outage(5)
+    bench.outage(9)
     bench.hold(MINE, 60)
     assert (bench.ready, bench.standing) == (False, "unproven")
 
@@ -292,21 +328,10 @@ def test_a_pod_whose_canary_is_refused_does_not_disturb_the_leader():
 
 def test_on_a_first_install_a_canary_only_warns():
     bench = with_canary()
+    bench.peers = []
     bench.hold(MINE)
     bench.find("phase/workers", "PASS")
     bench.find(CANARY, "BROKEN")
     assert (bench.ready, bench.result(CANARY).bad) == (True, True)
     bench.hold(MINE, 22)
     assert (bench.ready, bench.standing) == (True, "proven")
-
-
-@pytest.mark.parametrize("theirs", ["db-new01", "db-old00"])
-def test_a_statefulsets_pod_is_a_rival_only_if_its_label_shows_another_revision(theirs):
-    bench = HandoverBench(pod=Pod("db-0", "ns", revision="db-new01"))
-    bench.hold("db-1_1")
-    assert (bench.ready, bench.note("next")) == (False, "")
-    assert bench.due(ReadHolder).pod == "db-1"
-    bench.post(events.HolderSeen("db-1_1", frozenset([theirs])))
-    bench.hold("db-1_1")
-    is_sibling = theirs == "db-new01"
-    assert (bench.ready, not bench.note("next")) == (is_sibling, is_sibling)

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.bench import Bench
 from truready.core import events
+from truready.core.pod import Peer
+from truready.core.workload import Workload
 from truready.settings import Pod
 from truready_controller.kube.lease import LeaseRecord
 
@@ -193,6 +195,8 @@ NEW, OLD = "app-new01-aaaaa", "app-old00-bbbbb"
 
 
 def listing(bench, **holders):
+    pods = (Peer(NEW, "new01"), Peer("app-new01-ccccc", "new01"), Peer(OLD, "old00"))
+    bench.post(events.WorkloadSeen(Workload("app", pods, older=frozenset(["old00"]))))
     bench.idle(1)
     records = {name: LeaseRecord(who, 15, renewed=str(bench.now)) for name, who in holders.items()}
     bench.post(events.LeasesListed(records))
@@ -201,7 +205,8 @@ def listing(bench, **holders):
 def test_a_pod_that_leads_on_another_lease_than_the_policys_names_both():
     bench = Bench("checks: [lease: lock]", Pod(NEW, "ns", revision="new01"))
     bench.hold(f"{OLD}_1")
-    listing(bench, lock=f"{OLD}_1", renamed=f"{NEW}_1")
+    for _ in range(2):
+        listing(bench, lock=f"{OLD}_1", renamed=f"{NEW}_1")
     assert "holds the Lease renamed, but the policy follows lock" in bench.warnings["LeaseRenamed"]
 
 

@@ -33,9 +33,11 @@ def report(
     role="leader", holder="a_1", restarts=0, state="passing", standing=None, rollout="complete"
 ):
     check = {"name": "c", "kind": "phase", "state": state, "reason": "why", "stale": False}
-    check |= {"leaderOnly": False, "onFailure": "unready"}
+    check |= {"code": "", "leaderOnly": False, "onFailure": "unready"}
     status = {
         "checks": [check],
+        "warnings": [],
+        "warningCodes": [],
         "leadership": role and {"role": role, "holder": holder},
         "handover": standing and {"standing": standing},
     }

@@ -7,6 +7,7 @@ from tests.support.handover_bench import ME, OLD, HandoverBench, record
 from truready.core import suspension
 from truready.core.events import SwitchSeen
 from truready.core.health.notices import Notifier
+from truready.settings import Pod
 
 ON, OFF = SwitchSeen("2026-01-01T13:00:00Z"), SwitchSeen("")
 NOON = 1767268800
@@ -24,7 +25,34 @@ NOON = 1767268800
     ],
 )
 def test_the_switch_lapses_and_only_a_clear_value_counts(values, until, unreadable):
-    assert suspension.read(values, NOON) == (until, unreadable)
+    seen = suspension.read(values, NOON)
+    assert (seen.until, seen.unreadable) == (until, unreadable)
+
+
+@pytest.mark.parametrize("length", [2, *range(44, 64)])
+def test_a_deployments_pod_of_any_name_knows_its_key(length):
+    name = ("abcdefg-" * 8)[: length - 1] + "z"
+    pod = Pod(f"{name}-6d4b75cb6d-"[:58] + "x7k2p", revision="6d4b75cb6d")
+    assert suspension.workload_name(pod) == suspension.short_name(name)
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_after_a_lapse_a_check_that_still_fails_only_warns_until_a_resume(restarts):
+    bench, lapsed = Bench("checks: [phase: a, phase: b]"), SwitchSeen("", lapsed=ON.until)
+    bench.find("phase/a", "FAIL")
+    bench.find("phase/b", "PASS")
+    bench.post(ON)
+    if restarts:
+        bench.restart()
+        bench.find("phase/a", "FAIL")
+        bench.find("phase/b", "PASS")
+    bench.post(lapsed)
+    assert (bench.ready, "phase/a only warns" in bench.warnings["SuspensionLapsed"]) == (True, True)
+    bench.find("phase/b", "FAIL")
+    assert not bench.ready, "a new failure counts"
+    bench.find("phase/b", "PASS")
+    bench.post(OFF)
+    assert (bench.ready, bench.warnings) == (False, {})
 
 
 def test_no_probe_fails_while_suspended_and_both_ends_are_announced():

@@ -4,8 +4,7 @@ import re
 from typing import get_args
 
 from tests.support.programs import ROOT
-from truready.core.handover.states import State
-from truready.core.handover.transitions import TRANSITIONS
+from truready.core.election.trial import TRANSITIONS, State
 
 PAGE = (ROOT / "docs/handover.md").read_text()
 DIAGRAM = re.search(r"(?s)stateDiagram-v2\n(.*?)```", PAGE)[1]

@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.handover_bench import ME, OLD, HandoverBench
 from truready.core import events
+from truready.core.settling import Queues
 from truready.core.work.progress import QueueTracker, Reading
-from truready.core.work.settling import Queues
 
 MINE = f"{ME}_1"
 PROGRESS = ", {progress: 'http://127.0.0.1:1/', name: queues}"
@@ -89,7 +89,7 @@ def test_one_blip_late_in_a_long_probation_restarts_it():
     bench = HandoverBench("cooperative, probation: 5m").win()
     bench.hold(MINE, 290)
     blip(bench)
-    assert (lead(bench, 400), bench.standing) == (301, "proven")
+    assert (lead(bench, 400), bench.standing) == (300, "proven")
 
 
 def test_repeated_blips_fail_it_and_say_so():

@@ -2,8 +2,6 @@
 # A check with `guess: true` is only a note until it has passed once.
 workload: "deployment/widgets"
 checks:
-  # Its health.
-  - {name: liveness-probe, http: 'https://:8081/hc?x=1', headers: {X-Probe: 'yes'}}
   # Its election.
   - {name: lease, lease: widgets-lock, namespace: kube-system, among: [widgets-lock]}
   # Its work queues.

@@ -275,12 +275,6 @@ rules:
   - "watch"
   - "patch"
 - apiGroups:
-  - ""
-  resources:
-  - "pods"
-  verbs:
-  - "get"
-- apiGroups:
   - "coordination.k8s.io"
   resources:
   - "leases"
@@ -292,6 +286,52 @@ rules:
   - "pods"
   verbs:
   - "list"
+  - "watch"
+- apiGroups:
+  - ""
+  resources:
+  - "pods"
+  verbs:
+  - "get"
+- apiGroups:
+  - "apps"
+  resources:
+  - "replicasets"
+  verbs:
+  - "get"
+  - "list"
+- apiGroups:
+  - "apps"
+  resources:
+  - "deployments"
+  verbs:
+  - "get"
+  - "list"
+  - "watch"
+- apiGroups:
+  - "apps"
+  resources:
+  - "statefulsets"
+  verbs:
+  - "get"
+  - "list"
+  - "watch"
+- apiGroups:
+  - "apps"
+  resources:
+  - "daemonsets"
+  verbs:
+  - "get"
+  - "list"
+  - "watch"
+- apiGroups:
+  - "argoproj.io"
+  resources:
+  - "rollouts"
+  verbs:
+  - "get"
+  - "list"
+  - "watch"
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "RoleBinding"
@@ -349,16 +389,16 @@ spec:
   - name: "exempt"
     expression: "object.spec == oldObject.spec || variables.released || variables.notes[?'truready.dev/format'].orValue('') != '1'"
   - name: "next"
-    expression: "variables.notes[?'truready.dev/next'].orValue('').split(',', 17).filter(text, text.matches('^[a-z0-9][-a-z0-9.]* (cooperative|forced) [1-9][0-9]{0,3} [-0-9T:]{19}Z$')).map(text, text.split(' ')).filter(hold, hold[1] == 'forced' && timestamp(object.spec.renewTime) < timestamp(hold[3])).map(hold, hold[0])"
+    expression: "variables.notes[?'truready.dev/next'].orValue('').split(',', 17).filter(text, text.matches('^[a-z0-9][-a-z0-9.]* (cooperative|forced) [1-9][0-9]{0,3} [-0-9T:]{19}Z$')).map(text, text.split(' ')).filter(hold, hold[1] == 'forced' && timestamp(object.spec.renewTime) < timestamp(hold[3])).map(hold, hold[0]).map(who, who.replace('.', '[.]') + (who.endsWith('-') ? '' : '([^a-z0-9]|$)'))"
   - name: "barred"
-    expression: "variables.notes[?'truready.dev/barred'].orValue('').split(',', 17).filter(text, text.matches('^[a-z0-9][-a-z0-9.]* (cooperative|forced) [1-9][0-9]{0,3} [-0-9T:]{19}Z$')).map(text, text.split(' ')).filter(hold, hold[1] == 'forced' && timestamp(object.spec.renewTime) < timestamp(hold[3])).map(hold, hold[0])"
+    expression: "variables.notes[?'truready.dev/barred'].orValue('').split(',', 17).filter(text, text.matches('^[a-z0-9][-a-z0-9.]* (cooperative|forced) [1-9][0-9]{0,3} [-0-9T:]{19}Z$')).map(text, text.split(' ')).filter(hold, hold[1] == 'forced' && timestamp(object.spec.renewTime) < timestamp(hold[3])).map(hold, hold[0]).map(who, who.replace('.', '[.]') + (who.endsWith('-') ? '' : '([^a-z0-9]|$)'))"
   validations:
   - message: "the truready fence is in force"
     expression: "!request.dryRun || !('truready.dev/fence-test' in object.metadata.?annotations.orValue({}))"
   - message: "truready has reserved this Lease for the trial of another pod"
-    expression: "variables.exempt || variables.next.all(who, variables.writer.contains(who))"
+    expression: "variables.exempt || variables.next.all(who, variables.writer.matches(who))"
   - message: "truready has barred this pod, which failed its trial or a check"
-    expression: "variables.exempt || !variables.barred.exists(who, variables.writer.contains(who))"
+    expression: "variables.exempt || !variables.barred.exists(who, variables.writer.matches(who))"
 ---
 apiVersion: "admissionregistration.k8s.io/v1"
 kind: "ValidatingAdmissionPolicyBinding"

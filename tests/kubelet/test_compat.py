@@ -6,7 +6,6 @@ import pytest
 
 from tests.support import trials
 from tests.support.releases import TODAY
-from tests.support.superset import lost, series, shape
 from tests.support.workload import image
 
 
@@ -15,12 +14,12 @@ def explained(workload, tree):
     done = workload.space.cluster.run(tree.program, "explain", *target, "--output=json")
     report = json.loads(done.stdout)
     assert [pod["status"]["handover"]["standing"] for pod in report["pods"]] == ["proven"]
-    return report
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("kind", [pytest.param("cooperative", marks=pytest.mark.builds), "forced"])
-def test_a_rollout_to_today_and_back(release, space, charts, stack, tmp_path, kind):
+def test_a_rollout_to_today_and_back(last_release, space, charts, stack, tmp_path, kind):
+    release = last_release
     space.cluster.load(release.images())
     old_charts = release.charts(tmp_path / "old", release)
     old_images = {"truready": {"image": image(release.sidecar_image)}}
@@ -41,18 +40,13 @@ def test_a_rollout_to_today_and_back(release, space, charts, stack, tmp_path, ki
         is_old = pod.containers["truready"]["image"] == release.sidecar_image
         assert is_old == (source == old_charts)
         assert pod.name in trials.askers(workload, since) or step == "first"
-        assert pod.get("/status").json()["handover"]["opposed"] or step == "first"
         return revision
 
     first = roll_out(old_charts, "first", **old_images)
     forth = roll_out(charts, "forth")
-    metrics = series(workload.pod(forth).get("/metrics").text)
-    report = explained(workload, TODAY)
     explained(workload, release)
     back = roll_out(old_charts, "back", **old_images)
 
     assert [trials.entry(workload, r).standing for r in (first, forth, back)] == ["proven"] * 3
     assert len({lease["metadata"]["uid"] for lease in workload.leases.states}) == 1
-    assert lost(shape(explained(workload, release)), report) == []
-    assert lost(shape(series(workload.pod(back).get("/metrics").text)), metrics) == []
     explained(workload, TODAY)

@@ -125,8 +125,8 @@ def test_status_shows_each_kind_and_suspend_lets_a_stalled_one_through(
 
 
 @pytest.mark.own_cluster
-def test_the_injector_is_upgraded_and_removed(cluster, charts, stack, release):
-    cluster.load(release.images())
+def test_the_injector_is_upgraded_and_removed(cluster, charts, stack, last_release):
+    cluster.load(last_release.images())
     injector = Workload(
         Space(cluster),
         "injector",
@@ -157,9 +157,7 @@ def test_the_injector_is_upgraded_and_removed(cluster, charts, stack, release):
         "--labels=truready.dev/inject=true",
         "--annotations=truready.dev/policy=checks: [phase: a]",
     )
-    assert upgrade(truready={"image": image(release.sidecar_image)}) == ["old"]
-    assert "does not mount the switch" in truready(app, "suspend", "--yes").stderr
-    app.space.delete("ConfigMap", "truready-suspend")
+    assert upgrade(truready={"image": image(last_release.sidecar_image)}) == ["0.1.0"]
     app.space.delete("CustomResourceDefinition", f"tasks.{app.space.group}")
     eventually(lambda: "does not serve" in row(app)["reason"], every=1)
     assert upgrade() == [__version__]

@@ -20,10 +20,12 @@ def test_the_sidecars_image_has_labels_and_every_command(cluster, tmp_path, stac
     container = run("buildah", "from", images.SIDECAR).stdout.strip()
     stack.callback(run, "buildah", "rm", container)
     source = """if True:
-        import importlib, pkgutil, sys, truready, truready_controller.kube.kubeconfigs
+        import importlib.util, pkgutil, sys, truready, truready_controller.kube.kubeconfigs
         for module in pkgutil.walk_packages(truready.__path__, "truready."):
-            if module.name.split(".")[1] not in ("__main__", "demo", "envtest"):
+            if module.name != "truready.__main__":
                 importlib.import_module(module.name)
+        for name in ("truready.demo", "truready.envtest", "truready_controller.reference"):
+            assert not importlib.util.find_spec(name), name
         print(sys.version)
     """
     said = run("buildah", "run", "--isolation=chroot", container, "python", "-c", source).stdout

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support import trials
+from tests.support.certificates import Certificate
 from tests.support.operating import truready
 from tests.support.operator import CONTAINER, HEALTH_PORT, NEVER_READY, Operator
 from tests.support.space import Space
@@ -20,10 +22,15 @@ DOWN_EITHER_WAY = (
     "eviction",
     "controller_crash",
 )
+#: Here Ready pods refuse calls, since the API server's side of the webhook changes at once.
+REFUSED_EITHER_WAY = ("move_to_a_new_ca", "new_webhook_path")
+#: For these seconds calls may be refused beyond the plain side's: on a busy machine, `inject` has
+#: to run, the sidecar has to start, and a standby has to be replaced.
+SLACK = 30
 
 
 class Plain:
-    """Each public method but the first four is one step, and returns once it is over."""
+    """Each public method but the first five is one step, and returns once it is over."""
 
     def __init__(self, cluster, stack):
         self.operator = Operator(Space(cluster), periods=())
@@ -43,6 +50,9 @@ class Plain:
         pass
 
     def end_watches(self, pod):
+        pass
+
+    def skips_its_trial(self, revision):
         pass
 
     def serves(self, pod):
@@ -95,8 +105,21 @@ class Plain:
     def controller_crash(self):
         pod = self.operator.leader()
         pod.signal(CONTAINER, "SIGKILL")
-        eventually(lambda: self.operator.pod().restarts > pod.restarts, every=0.5)
+        pods = self.operator.pods
+        eventually(lambda: any(p.name == pod.name and p.restarts > pod.restarts for p in pods()))
         self.operator.wait_for_rollout(pod.revision)
+
+    def move_to_a_new_ca(self):
+        """The old pods keep their Secret, which the API server no longer trusts."""
+        operator, authority = self.operator, Certificate("ca")
+        served = Certificate(f"{operator.name}.{operator.space.name}.svc", authority)
+        operator.keep(tls={"ca": authority.pem, "certificate": served.pem, "key": served.key})
+        operator.keep(tls={"secretSuffix": "-2"})
+        self.skips_its_trial(operator.install())
+
+    def new_webhook_path(self):
+        self.operator.keep(validatePath="/validate-more")
+        self.skips_its_trial(self.operator.install())
 
     @contextlib.contextmanager
     def _paused(self):
@@ -135,6 +158,22 @@ class Injected(Plain):
         return super().serves(pod) and pod.get("/readyz").passes()
 
 
+class Automatic(Plain):
+    def set_policy(self, without=()):
+        self.operator.post_render("--auto", "--handover=forced")
+
+    def good_upgrade(self):
+        super().good_upgrade()
+        assert trials.entry(self.operator, self.operator.pod().revision).standing == "proven"
+
+    def skips_its_trial(self, revision):
+        assert any(f"revision {revision} was let through" in str(event) for event in self._events)
+
+    @property
+    def _events(self):
+        return self.operator.space.list("Event")
+
+
 def fewest_ready(operator, since):
     """Return the lowest number of pods that were in service at once, after that many states."""
     ready, counts = {}, []
@@ -153,18 +192,21 @@ class Pair:
         marks = [(len(side.operator.history.states), len(side.traffic.calls)) for side in sides]
         with ThreadPoolExecutor() as pool:
             list(pool.map(lambda side: getattr(side, name)(), sides))
-        ready, refused, seen = [], [], []
+        ready, refused, seconds, seen = [], [], [], []
         for side, (states, calls) in zip(sides, marks, strict=True):
             side.traffic.finish()
             side.operator.work()
             ready.append(fewest_ready(side.operator, states))
             refused.append(side.traffic.longest_refusal(calls))
+            seconds.append(round(side.traffic.seconds_refused(calls)))
             seen.append("\n".join(map(repr, side.operator.history.states[max(states - 1, 0) :])))
-        self._record(f"{name}: fewest Ready {ready}, calls refused in a row {refused}")
+        self._record(f"{name}: fewest Ready {ready}, calls refused for {seconds} s")
         assert ready[0] or name in DOWN_EITHER_WAY, f"the plain one was down in {name}:\n{seen[0]}"
         assert ready[1] >= ready[0], f"with truready, fewer pods were Ready in {name}:\n{seen[1]}"
         # One call can be in flight when a process ends.
-        assert refused[1] <= 1 or not ready[0], self.injected.traffic.errors()
+        may_refuse = name in REFUSED_EITHER_WAY or not ready[0]
+        assert refused[1] <= 1 or may_refuse, (name, self.injected.traffic.errors(marks[1][1]))
+        assert seconds[1] <= seconds[0] + SLACK, f"calls were refused in {name}:\n{seen[1]}"
 
 
 @pytest.fixture
@@ -226,6 +268,25 @@ def test_the_injected_operator_is_ready_wherever_the_plain_one_is(pair, cluster)
     assert after.containers["truready"]["restartCount"] == 1
 
     pair.step("scale_down")
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1800)
+def test_so_is_one_with_a_drafted_policy_and_forced_trials(cluster, stack, record_property):
+    def record(text):
+        record_property("figure", f"plain and with --auto --handover forced, {text}")
+
+    pair = Pair(Plain(cluster, stack), Automatic(cluster, stack), record)
+    for name in (
+        "first_install",
+        "good_upgrade",
+        "move_to_a_new_ca",
+        "new_webhook_path",
+        "eviction",
+        "controller_crash",
+        "cold_start_with_stored_objects",
+    ):
+        pair.step(name)
 
 
 def test_without_gates_the_comparison_fails(pair):

@@ -109,7 +109,8 @@ def test_each_mistake_is_named(attempt):
 def test_it_takes_what_the_sidecar_takes(attempt):
     examples = [text for text in manual.examples("yaml") if re.match(r"(#.*\n)*checks:", text)]
     assert examples
-    texts = [*examples, *(ROOT / "tests/compat/every_key.yaml").read_text().split("---\n")]
+    released = sorted((ROOT / "tests/compat").glob("keys-*.yaml"))
+    texts = [*examples, *(text for path in released for text in path.read_text().split("---\n"))]
     texts.append((ROOT / "tests/golden/widgets.draft.yaml").read_text())
     policies = [*texts, *map(yaml.safe_load, texts), *ODD]
     for text in ODD:

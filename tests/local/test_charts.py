@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -11,9 +10,9 @@ import yaml
 from tests.support.injection import objects
 from tests.support.programs import ROOT, helm, run
 from truready import __version__
-from truready.core.election.names import revision_prefix
-from truready.manifests.inject.options import Options
+from truready.core.pod import revision_of
 from truready.manifests.inject.plan import plan
+from truready.manifests.options import Options
 from truready.manifests.rbac import manifests as printed
 from truready.policy.load import load_policy
 
@@ -249,28 +248,22 @@ def test_two_workloads_of_one_chart_share_an_account_and_a_lease(charts, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("name", "labels", "revision", "prefix"),
+    ("labels", "revision"),
     [
-        ("op-5d8f7c9b4-x2k4z", {"pod-template-hash": "5d8f7c9b4"}, "5d8f7c9b4", "op-5d8f7c9b4-"),
-        ("op-0", {"controller-revision-hash": "op-6c4b9"}, "op-6c4b9", "op-0"),
-        ("op-7b6c5-x2k4z", {"rollouts-pod-template-hash": "7b6c5"}, "7b6c5", "op-7b6c5-"),
-        (
-            "op-7b6c5-x2k4z",
-            {"rollouts-pod-template-hash": "7b6c5", "pod-template-hash": "5d8f7"},
-            "7b6c55d8f7",
-            "op-7b6c5-",
-        ),
+        ({"pod-template-hash": "5d8f7c9b4"}, "5d8f7c9b4"),
+        ({"controller-revision-hash": "op-6c4b9"}, "op-6c4b9"),
+        ({"rollouts-pod-template-hash": "7b6c5"}, "7b6c5"),
+        ({"rollouts-pod-template-hash": "7b6c5", "pod-template-hash": "5d8f7"}, "7b6c55d8f7"),
     ],
     ids=["Deployment", "StatefulSet", "Rollout", "Rollout of a ReplicaSet"],
 )
-def test_each_kind_of_workload_gives_a_revision(render, name, labels, revision, prefix):
+def test_each_kind_of_workload_gives_a_revision(render, labels, revision):
     (sidecar,) = pod_of(render())["initContainers"]
     flag = sidecar["args"][-1]
     for variable in sidecar["env"]:  # as kubelet expands them
         if label := re.search(r"metadata\.labels\['(.+)'\]", json.dumps(variable)):
             flag = flag.replace(f"$({variable['name']})", labels.get(label[1], ""))
-    assert flag == f"--revision={revision}"
-    assert revision_prefix(SimpleNamespace(name=name, revision=revision)) == prefix
+    assert flag == f"--revision={revision}" == f"--revision={revision_of(labels)}"
 
 
 @pytest.mark.parametrize("major", [3, 4])

@@ -82,6 +82,7 @@ def _imported(modules):
     names = {name for some in found for name in some} - {"truready_controller"}
     known = {"google": "protobuf", "grpc": "grpcio", "grpc_health": "grpcio-health-checking"}
     known |= {"prometheus_client": "prometheus-client", "yaml": "pyyaml"}
+    known |= {"typing_extensions": "typing-extensions"}
     return {known.get(name, name) for name in names - sys.stdlib_module_names}
 
 

@@ -11,13 +11,12 @@ import pytest
 from tests.support.certificates import Certificate, bundle
 from tests.support.garbling_api import BODIES, GarblingApi, garbled, http
 from tests.support.servers import Site
-from truready.checks import jobs_for
-from truready.checks.lease import watch, writing
+from truready.checks import jobs_for, lease
 from truready.core.evaluator import Evaluator
 from truready.core.events import Checked, LeaseSeen, LeaseUnread, Outcome
 from truready.core.health.notices import Outbox
 from truready.policy.load import load_policy
-from truready.runtime import jobs
+from truready.runtime import jobs, workload
 from truready.runtime.store import Store
 from truready.serve import events
 from truready.settings import Pod
@@ -49,7 +48,9 @@ CHECKS_ROUTES = LEASE | {
     *("GET apiservices/*", "GET customresourcedefinitions/*"),
 }
 HANDOVER_ROUTES = LEASE | {
-    *("GET pods/*", "PATCH leases/*", "GET tasks/*", "POST tasks", "DELETE tasks/*")
+    *("GET pods/*", "PATCH leases/*", "GET tasks/*", "POST tasks", "DELETE tasks/*"),
+    *("GET replicasets/*", "GET replicasets", "GET pods", "WATCH pods"),
+    *("GET deployments/*", "GET deployments", "WATCH deployments"),
 }
 
 
@@ -57,8 +58,8 @@ HANDOVER_ROUTES = LEASE | {
 def no_rest(monkeypatch):
     monkeypatch.setattr(jobs, "random", SimpleNamespace(uniform=lambda *_: 0))
     monkeypatch.setattr("truready.checks.tls.probe.rest_for", lambda _: 0)
-    monkeypatch.setattr(writing, "RETRY", 0.01)
-    monkeypatch.setattr(watch, "_FIRST_REST", 0.01)
+    monkeypatch.setattr(lease, "RETRY", 0.01)
+    monkeypatch.setattr(lease, "_FIRST_REST", 0.01)
     monkeypatch.setattr(events, "_AFTER_AN_ERROR", 0)
     monkeypatch.setattr(Outbox, "delay", lambda *_: 0)
     monkeypatch.setattr(logging.getLogger("truready"), "disabled", True)
@@ -86,7 +87,8 @@ def running(api, tmp_path, stack):
     async def running(text):
         policy = load_policy(text.replace("PORT", str(port)).encode(), "policy")
         store = Store(Evaluator(policy, POD))
-        runs = [job.run for job in jobs_for(policy, jobs.Context(store, POD, "", api))]
+        context = jobs.Context(store, POD, "", api)
+        runs = [job.run for job in (*jobs_for(policy, context), *workload.jobs(policy, context))]
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(r()) for r in (*runs, events.Recorder(api, store, POD).run)]
             yield store
@@ -123,7 +125,7 @@ async def test_no_reply_ends_a_job(server, running, policy, routes):
     for _ in range(300):
         server.holder, server.annotations = random.choice(["me", "old"]), {}
         async with running(policy):
-            await replies(server, 240 if policy is CHECKS else 60)  # for an Event to repeat
+            await replies(server, 240)  # for an Event to repeat
         if not (rare := {route for route in routes if server.met[route] < 10}):
             break
     print(server.met)

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.servers import StockHealth
+from tests.support.superset import lost
 from tests.support.waiting import eventually
 from truready.core.health.checkpoint import Answer, Checkpoint
 from truready.policy.load import load_policy
@@ -25,7 +26,7 @@ def test_format_1_is_read_and_written(tmp_path):
     assert state.contents.checkpoint == Checkpoint(True, True, frozenset(["crd/a"]), answers)
     state.note("tls/9443", [2])
     expected = json.loads(FORMAT_1) | {"notes": {"tls/9443": [2]}}
-    assert json.loads((tmp_path / "state.json").read_text()) == expected
+    assert lost(expected, json.loads((tmp_path / "state.json").read_text())) == []
 
 
 @pytest.mark.parametrize(

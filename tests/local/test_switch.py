@@ -19,8 +19,12 @@ def test_it_starts_suspended_and_the_suspension_lapses(sidecar, tmp_path):
     assert "truready_suspended 1" in car.get("/metrics").text
 
     (tmp_path / "op").write_text((datetime.now(UTC) + timedelta(seconds=2)).isoformat())
-    car.fails_with("is not running")
+    car.shows("SuspensionLapsed", "/status")
     assert car.get("/status").json()["mode"] == "enforcing"
+    assert car.get("/readyz").passes()
+
+    (tmp_path / "op").unlink()  # as `resume` does
+    car.fails_with("is not running")
 
     (tmp_path / "_all").write_text("true")
     car.fails_with("_all in the ConfigMap truready-suspend is no time")

@@ -37,6 +37,7 @@ var (
 	metricsAddress = flag.String("metrics-bind-address", ":8080", "Where to serve metrics, on plain HTTP.")
 	probeAddress   = flag.String("health-probe-bind-address", ":8081", "Where to serve /healthz and /readyz.")
 	certPath       = flag.String("webhook-cert-path", "", "The directory that holds tls.crt and tls.key.")
+	validatePath   = flag.String("validate-path", "/validate", "Where to serve the validating webhook.")
 
 	leaderElect   = flag.Bool("leader-elect", false, "Work only while holding the Lease.")
 	leaseName     = flag.String("leader-election-id", "widget-operator", "The Lease's name.")
@@ -89,7 +90,7 @@ func run(ctx context.Context) error {
 		addController(mgr),
 		// This serves /convert too.
 		ctrl.NewWebhookManagedBy(mgr, &v2.Widget{}).
-			WithValidator(validator{}).WithValidatorCustomPath("/validate").Complete(),
+			WithValidator(validator{}).WithValidatorCustomPath(*validatePath).Complete(),
 		mgr.AddHealthzCheck("healthz", healthz.Ping),
 		mgr.AddReadyzCheck("readyz", healthz.Ping),
 	)

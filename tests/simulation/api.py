@@ -5,55 +5,72 @@ from datetime import UTC, datetime
 from http import HTTPStatus
 
 from tests.simulation.world import EPOCH, Rejected
-from truready.core.handover.record import FENCE_ANSWER
+from truready.core.election.record import FENCE_ANSWER
 from truready_controller.kube.errors import Refused, Unanswered
 from truready_controller.kube.lease import LeaseRecord
 
 
 class Api:
-    def __init__(self, world):
-        self._world = world
-        self._events = None
+    def __init__(self, pod):
+        self._pod, self._world = pod, pod.world
+        #: For each resource, the events since it was last listed.
+        self._events = {}
         self.connected = True
+        pod.world.clients.append(self)
 
     def notice(self, lease):
-        if self._events:
-            self._events.put_nowait(("MODIFIED", _json(lease)) if lease else ("DELETED", {}))
+        self.send("leases", *(("MODIFIED", _json(lease)) if lease else ("DELETED", {})))
 
-    def break_watch(self):
+    def send(self, plural, change, found):
+        if plural in self._events:
+            self._events[plural].put_nowait((change, found))
+
+    def break_watch(self, plural="leases"):
         """The connection stays open, and nothing more comes through it."""
-        self._events = None
+        self._events.pop(plural, None)
+
+    def fail_once(self):
+        """The Lease's watch ends with an error."""
+        self.send("leases", "ERROR", {})
 
     async def get(self, path, query=None):
-        self._reach()
-        if path.endswith("/pods"):
-            revision = query["labelSelector"].partition("=")[2]
-            return {"items": [p.json() for p in self._world.pods if p.revision == revision]}
-        if "/pods/" in path:
-            return next(p.json() for p in self._world.pods if path.endswith(f"/{p.name}"))
-        if "fieldSelector" in query:
-            self._events = asyncio.Queue()
-        lease = self._world.lease
-        return {"items": [_json(lease)] if lease else [], "metadata": {"resourceVersion": ""}}
+        await self._reach()
+        plural, _, name = path.partition("/namespaces/ns/")[2].partition("/")
+        found = self._objects(plural)
+        if name:
+            for item in (item for item in found if item["metadata"]["name"] == name):
+                return item
+            raise Refused("not found", HTTPStatus.NOT_FOUND)
+        if plural != "replicasets":
+            self._events[plural] = asyncio.Queue()
+        return {"items": found, "metadata": {"resourceVersion": ""}}
 
-    async def get_dated(self, path, _timeout):
+    async def items(self, _path, _query):
+        await self._reach()
+        for lease in self._objects("leases"):
+            yield lease
+
+    async def get_dated(self, path):
         await asyncio.sleep(self._world.latency())
         return await self.get(path), datetime.fromtimestamp(int(EPOCH + self._world.now), UTC)
 
     async def text(self, _path, timeout):
-        self._reach()
+        await self._reach()
         return "ok"
 
-    async def watch(self, *_):
-        events = self._events
+    async def watch(self, path, *_):
+        events = self._events.get(path.rpartition("/")[2]) or asyncio.Queue()
         while True:
             event = await events.get()
             await asyncio.sleep(self._world.latency())
+            await self._reach(is_request=False)
+            if event[0] == "ERROR":
+                raise Unanswered("503")
             yield event
 
     async def request(self, _method, _path, body, query=None):
         await asyncio.sleep(self._world.latency())
-        self._reach()
+        await self._reach()
         if query:
             raise Refused(FENCE_ANSWER, HTTPStatus.UNPROCESSABLE_ENTITY)
         lease, metadata = self._world.lease, body["metadata"]
@@ -72,9 +89,22 @@ class Api:
     def conflicts(self, metadata, lease):
         return metadata["resourceVersion"] != str(lease.version)
 
-    def _reach(self):
-        if not self.connected or self._world.now < self._world.down_until:
+    def _objects(self, plural):
+        world = self._world
+        if plural == "leases":
+            return [_json(world.lease)] if world.lease else []
+        if plural == "pods":
+            return [pod.json() for pod in world.pods if not pod.is_gone or pod is self._pod]
+        return [world.deployment.json()] if plural == "deployments" else world.deployment.sets()
+
+    async def _reach(self, is_request=True):
+        world = self._world
+        while (paused_for := self._pod.paused_until - world.now) > 0:
+            await asyncio.sleep(paused_for + 0.001)
+        if not self.connected or world.now < world.down_until:
             raise Unanswered("down")
+        if is_request and world.error_rate > world.random.random():
+            raise Unanswered("503")
 
 
 def _json(lease):

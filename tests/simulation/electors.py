@@ -50,6 +50,7 @@ class Process:
 
     def _lead(self):
         term = self.leading_since = self.world.now
+        self.pod.terms += 1
         delay = self.world.random.uniform(*(0, 0.01) if self.pod.flaw == "panic" else (0.05, 3))
         self.world.at(delay, lambda: self._initialise(term))
         candidate = self._candidate
@@ -77,6 +78,8 @@ class Process:
 
     def _claim(self, renewing):
         world, candidate = self.world, self._candidate
+        if world.now < self.pod.paused_until:
+            return False
         try:
             self._observe(world.read())
             sent = world.now

@@ -3,7 +3,7 @@
 import contextlib
 from collections import Counter
 
-from tests.simulation.pods import Pod
+from tests.simulation.pods import BARE, UNIQUE, Pod
 from tests.simulation.schedule import Broken
 from tests.simulation.world import World
 
@@ -19,11 +19,12 @@ class Failover:
     def __init__(self, seed):
         self._world = world = World(seed)
         self._random = random = world.random
-        is_bare, skew = random.random() < 0.8, random.choice([0, 3600]) + random.random()
-        self._pod = pod = Pod(world, "old00", None, None, is_bare, skew).start(0, 0.1)
+        identity = BARE if random.random() < 0.8 else UNIQUE
+        skew = random.choice([0, 3600]) + random.random()
+        self._pod = pod = Pod(world, "old00", None, None, identity, skew).start(0, 0.1)
         pod.restart_delays = [random.uniform(0.01, 0.3), 0.01, 1]
         pod.report_delay = random.choice([0, random.uniform(0, 1), random.uniform(0, 4)])
-        Pod(world, "old00", "cooperative", None, False, 0).start(None, 0.5)
+        Pod(world, "old00", "cooperative", None, UNIQUE, 0).start(None, 0.5)
 
     def run(self):
         world, random = self._world, self._random

@@ -4,56 +4,72 @@ from functools import cache
 
 from tests.simulation.api import Api
 from tests.simulation.electors import Process
-from tests.simulation.world import EPOCH, stamp
+from tests.simulation.world import EPOCH, owner, whole
 from truready.checks import lease
 from truready.core.evaluator import Evaluator
 from truready.core.events import Checked, Finding, Outcome
 from truready.core.verdict import ProbeName
 from truready.policy.load import load_policy
+from truready.runtime import workload
 from truready.runtime.jobs import Context
 from truready.runtime.store import Store
 from truready.settings import Pod as Identity
 
 PROBATION = 12
 GRACE_PERIOD = 5
+#: The seconds from a change of a probe's answer to the Pod's status.
+_PROBE_DELAY = 0.5
+#: How electors name themselves.
+UNIQUE, BARE, OPAQUE = "{pod}_{process}", "{pod}", "{uid}{process}"
 
 
 @cache
-def _policy(mode):
-    """With no mode, there is early release and no handover."""
-    writes = f"handover: {mode}, probation: {PROBATION}s" if mode else "release: true"
-    checks = f"""
-      - {{http: "http://127.0.0.1:1/", name: up}}
-      - {{http: "http://127.0.0.1:1/", name: working, leaderOnly: true}}
-      - {{http: "http://127.0.0.1:1/", name: needs}}
-      - {{lease: lock, grace: 20s, {writes}}}
-    """
-    return load_policy(f"checks:{checks}".encode(), "policy")
+def _policy(mode, is_drafted):
+    """With no mode, there is early release and no handover. A draft has the default probation."""
+    writes = f"handover: {mode}" if mode else "release: true"
+    checks = ["{http: 'http://:1/', name: up}", "{http: 'http://:1/', name: needs}"]
+    if not is_drafted:
+        checks.append("{http: 'http://:1/', name: working, leaderOnly: true}")
+        writes += f", grace: 20s{f', probation: {PROBATION}s' if mode else ''}"
+    return load_policy(f"checks: [{', '.join(checks)}, {{lease: lock, {writes}}}]".encode(), "")
 
 
 class Pod:
-    def __init__(self, world, revision, mode, flaw, bare_name, skew):
+    def __init__(self, world, revision, mode, flaw, identity, skew, is_drafted=False):
         self.world, self.revision, self.mode = world, revision, mode
         self.flaw, self.skew = flaw, skew
         self.name = f"app-{revision}-{world.random.randrange(10**4, 10**5)}"
+        self.policy = _policy(mode, is_drafted)
         self.process = self.sidecar = None
+        #: What the state file has.
+        self.kept = None
         #: Something that the controller needs is missing until then.
         self.stalled_until = 0.0
+        #: Until then the node is too busy to run the pod.
+        self.paused_until = 0.0
         #: The seconds until kubelet restarts the controller, and until it reports an exit.
         self.restart_delays, self.report_delay = [0.3, 10], 1.0
         #: Whether the controller stays connected to the API server between its requests.
         self.keeps_connection = True
         #: When each process ended, and that time by the node's clock.
         self.exits = []
-        self._bare_name = bare_name
-        self._started, self._deadline = _whole(world.now + skew), None
+        #: How often it has won the Lease.
+        self.terms = 0
+        #: Since when kubelet calls it Ready.
+        self.ready_since = None
+        self.is_disrupted = False
+        self._has_sidecar, self._falsely_ready_until = True, 0.0
+        self._identity = identity
+        self._started, self._deadline = whole(world.now + skew), None
         world.pods.append(self)
         world.watchers.append(self._notice)
 
     def start(self, sidecar_in, controller_in):
-        if sidecar_in is not None:
+        self._has_sidecar = sidecar_in is not None
+        if self._has_sidecar:
             self.world.at(sidecar_in, self._start_sidecar)
         self.world.at(controller_in, self._start)
+        self._announce()
         return self
 
     @property
@@ -61,9 +77,27 @@ class Pod:
         return self._deadline is not None
 
     @property
+    def is_gone(self):
+        return self.deleted and self.world.now >= self._deadline
+
+    @property
     def ready(self):
+        """What the sidecar would answer now."""
         verdict = self.sidecar and self.sidecar.store.verdict
         return bool(verdict) and not self.deleted and verdict.probes[ProbeName.READINESS].ok
+
+    def probe_soon(self, *_):
+        self.world.at(_PROBE_DELAY, self._probe)
+
+    def restart_kubelet(self, seconds):
+        """It calls every running pod Ready for that long."""
+        self._falsely_ready_until = self.world.now + seconds
+        self._probe()
+        self.world.at(seconds, self._probe)
+
+    def disrupt(self, is_disrupted=True):
+        self.is_disrupted = is_disrupted
+        self._announce()
 
     def exit(self):
         if self.process:
@@ -72,12 +106,14 @@ class Pod:
             self.exits.append((self.world.now, self.world.now + self.skew))
             delays = self.restart_delays[: 1 if len(self.exits) == 1 else None]
             self.world.at(self.world.random.choice(delays), self._start)
+            self.world.at(self.report_delay + 0.001, self._announce)
             self.report()
 
     def stop_sidecar(self, seconds, killed=True):
         if self.sidecar:
-            self.sidecar.end(killed)
+            self.kept = self.sidecar.end(killed)
             self.sidecar = None
+            self.probe_soon()
             self.world.at(seconds, self._start_sidecar)
 
     def delete(self, exit_in=0.2):
@@ -87,10 +123,14 @@ class Pod:
         world.at(min(exit_in, GRACE_PERIOD + 2), self.exit)
         signal_in = min(exit_in + world.random.uniform(0.05, 2), GRACE_PERIOD)
         world.at(signal_in, lambda: self.stop_sidecar(0, killed=False))
+        world.at(GRACE_PERIOD, lambda: world.announce("pods", "DELETED", self.json()))
+        self.ready_since = None
+        self._announce()
 
     def report(self):
         """The sidecar polls, so it hears late, and can miss a quick restart altogether."""
         self.world.at(self.world.random.uniform(0, 1), lambda: self.sidecar and self.sidecar.poll())
+        self.probe_soon()
 
     def listeners(self):
         return {len(self.exits): 8081} if self.process and self.process.listens else {}
@@ -105,11 +145,17 @@ class Pod:
         waits = not self.process and len(known) == len(self.exits)
         container = {"name": "controller", "state": {"waiting" if waits else "running": {}}}
         if known:
-            container["lastState"] = {"terminated": {"finishedAt": _whole(known[-1])}}
+            container["lastState"] = {"terminated": {"finishedAt": whole(known[-1])}}
         metadata = {"name": self.name, "uid": "", "labels": {"pod-template-hash": self.revision}}
+        metadata |= {"generateName": f"app-{self.revision}-", "creationTimestamp": self._started}
+        if self.world.deployment:
+            metadata["ownerReferences"] = [owner("ReplicaSet", f"app-{self.revision}")]
         if self.deleted:
-            metadata["deletionTimestamp"] = _whole(self._deadline)
-        conditions = [{"type": "Ready", "status": str(self.ready)}]
+            metadata["deletionTimestamp"] = whole(self._deadline)
+        conditions = [
+            {"type": "Ready", "status": str(self.ready_since is not None)},
+            {"type": "DisruptionTarget", "status": str(self.is_disrupted)},
+        ]
         status = {"containerStatuses": [container], "conditions": conditions}
         return {
             "metadata": metadata,
@@ -119,10 +165,21 @@ class Pod:
 
     def _start(self):
         if not self.deleted:
-            self.process = Process(
-                self, self.name + ("" if self._bare_name else f"_{len(self.exits)}")
-            )
+            facts = {"pod": self.name, "uid": self.name[-5:], "process": len(self.exits)}
+            self.process = Process(self, self._identity.format(**facts))
             self.report()
+            self.world.at(self.report_delay, self._announce)
+
+    def _probe(self):
+        passes = self.ready or not self._has_sidecar or self.world.now < self._falsely_ready_until
+        is_ready = bool(passes and self.process and not self.deleted)
+        if is_ready != (self.ready_since is not None):
+            self.ready_since = self.world.now if is_ready else None
+            self._announce()
+
+    def _announce(self):
+        if not self.is_gone:
+            self.world.announce("pods", "MODIFIED", self.json())
 
     def _start_sidecar(self):
         if not self.deleted:
@@ -141,19 +198,18 @@ _SPEC = {
 }
 
 
-def _whole(seconds):
-    return f"{stamp(seconds)[:19]}Z"
-
-
 class Sidecar:
-    """The lease check's own jobs and store. Only the polling of the controller is staged."""
+    """The election's own jobs and store. Only the polling of the controller is staged."""
 
     def __init__(self, pod):
-        self._pod, policy = pod, _policy(pod.mode)
+        self._pod, policy = pod, pod.policy
         identity = Identity(pod.name, "ns", revision=pod.revision)
-        self.api, self.store = Api(pod.world), Store(Evaluator(policy, identity), clock=self)
+        self._evaluator = Evaluator(policy, identity, kept=pod.kept)
+        self.api, self.store = Api(pod), Store(self._evaluator, clock=self)
+        self.store.listeners.append(pod.probe_soon)
         context = Context(self.store, identity, "", self.api, pod)
-        self._tasks = [pod.world.loop.start(j.run()) for j in lease.jobs([policy.lease], context)]
+        jobs = [*lease.jobs([policy.lease], context), *workload.jobs(policy, context)]
+        self._tasks = [pod.world.loop.start(job.run()) for job in jobs]
 
     def monotonic(self):
         return self._pod.world.now
@@ -165,11 +221,13 @@ class Sidecar:
         self.api.connected = not killed
         self._pod.world.watchers.append(self.notice)
         self._pod.world.loop.start(self._stop(killed))
+        return self._evaluator.checkpoint
 
     async def _stop(self, killed):
         if not killed:
             await self.store.stop()
         self._pod.world.watchers.remove(self.notice)
+        self._pod.world.clients.remove(self.api)
         for task in self._tasks:
             task.cancel()
 
@@ -178,10 +236,14 @@ class Sidecar:
 
     def poll(self):
         pod, process = self._pod, self._pod.process
+        if pod.world.now < pod.paused_until:
+            pod.world.at(pod.paused_until - pod.world.now + 0.5, pod.report)
+            return
         up = Outcome.PASS if process else Outcome.CLOSED
         outcomes = {
             "up": up,
             "working": up if not process or process.working else Outcome.FAIL,
             "needs": Outcome.PASS if pod.world.now >= pod.stalled_until else Outcome.FAIL,
         }
-        self.store.post(*(Checked(name, Finding(o, "", "")) for name, o in outcomes.items()))
+        names = outcomes.keys() & self.store.verdict.checks.by_name
+        self.store.post(*(Checked(n, Finding(outcomes[n], "", "")) for n in sorted(names)))

@@ -2,10 +2,12 @@
 
 import contextlib
 from collections import Counter
+from functools import partial
 
-from tests.simulation.pods import PROBATION, Pod
+from tests.simulation.deployment import Deployment
+from tests.simulation.pods import BARE, PROBATION, UNIQUE, Pod
 from tests.simulation.world import World
-from truready.core.handover.record import entries_of
+from truready.core.election.record import entries_of
 
 OLD = "old00"
 _RELEASE, _FAULTS_END, _TIME_LIMIT = 35, 80, 240
@@ -20,7 +22,7 @@ class Schedule:
         self._world = World(seed)
         self._random = self._world.random
         self._mode = self._random.choice(["cooperative", "forced"])
-        self._bare_names = self._random.random() < 0.3
+        self._identity = BARE if self._random.random() < 0.3 else UNIQUE
         self._flaws = {OLD: None}
         self._pods = self._world.pods
         #: Until when a revision lacks something that it needs, such as its CRD.
@@ -31,7 +33,6 @@ class Schedule:
         self._hurt = set()
         self._lease_deleted_at = -1e9
         self._first_fault_at = 1e9
-        self._rival_since = {}
         self.counts = Counter()
 
     def run(self):
@@ -40,15 +41,16 @@ class Schedule:
 
     def _run(self):
         world, random = self._world, self._random
-        for _ in range(random.choice([1, 1, 2])):
-            self._add(OLD)
+        deployment = Deployment(world, replicas=random.choice([1, 1, 2]))
+        world.error_rate = random.choice([0, 0, 0.02])
+        self._push(OLD, deployment.replicas)
         for revision in ["new01", "new02"][: random.choice([1, 1, 2])]:
             self._flaws[revision] = random.choice([None, None, "crash", "late crash", "hang"])
             if random.random() < 0.2:
                 self._stalls[revision] = _FAULTS_END
                 world.at(_RELEASE + random.uniform(12, 20), lambda: self._fault("outage"))
-            for _ in range(random.choice([1, 1, 2])):
-                world.at(_RELEASE + random.uniform(0, 3), lambda r=revision: self._add(r))
+            push = partial(self._push, revision, random.choice([1, 1, 2]))
+            world.at(_RELEASE + random.uniform(0, 3), push)
         for _ in range(random.randrange(5)):
             world.at(random.uniform(_RELEASE, _FAULTS_END), self._fault)
         world.run(_FAULTS_END + 20, self._check)
@@ -60,10 +62,15 @@ class Schedule:
         self.counts["early release"] = world.releases
         return self.counts
 
+    def _push(self, revision, pods):
+        self._world.deployment.push(revision, pods)
+        for _ in range(pods):
+            self._add(revision)
+
     def _add(self, revision):
         skew = self._random.choice([0, 0, 0, 3, -3, 3600, -3600])
         flaw = self._flaws[revision]
-        pod = Pod(self._world, revision, self._mode, flaw, self._bare_names, skew)
+        pod = Pod(self._world, revision, self._mode, flaw, self._identity, skew)
         pod.start(self._random.uniform(0, 1), self._random.uniform(0.5, 3))
         if (until := self._stalls.get(revision, 0)) > self._world.now:
             pod.stalled_until = until
@@ -83,7 +90,7 @@ class Schedule:
         elif fault == "sidecar":
             pod.stop_sidecar(random.choice([0.5, 10, 40]))
         elif fault == "watch" and pod.sidecar:
-            pod.sidecar.api.break_watch()
+            pod.sidecar.api.break_watch(random.choice(["leases", "pods", "deployments"]))
         elif fault == "outage":
             world.down_until = world.now + random.uniform(1, 20)
         elif fault == "conflict" and world.lease and world.now >= world.down_until:
@@ -107,23 +114,13 @@ class Schedule:
             if pod.process.working and now - pod.process.leading_since >= PROBATION:
                 self._earned.add(pod.revision)
         for pod in self._pods:
-            rivals = [other for other in leaders if other.revision != pod.revision]
-            if rivals and pod.revision not in self._earned and pod.ready:
-                self._tolerate_a_first_install(pod, rivals[0])
-            else:
-                self._rival_since.pop(pod, None)
+            if pod.revision not in (OLD, *self._earned) and pod.ready:
+                raise Broken(f"{pod.name} is Ready unproven at {now:.2f}")
 
     def _is_kept_out(self, pod):
         """Its sidecar needs to have seen the old leader, and its bar goes with a deleted Lease."""
         is_early = self._first_fault_at < _RELEASE + 12
         return not (is_early or self._lease_deleted_at > 0 or self.counts["pod deleted"])
-
-    def _tolerate_a_first_install(self, pod, rival):
-        """A pod that has never seen a rival is Ready by design, until it can have seen this one."""
-        now = self._world.now
-        since = max(self._rival_since.setdefault(pod, now), self._world.down_until)
-        if pod.sidecar.store.handover.opposed or now - since > 6:
-            raise Broken(f"{pod.name} is Ready unproven at {now:.2f}, while {rival.name} leads")
 
     def _has_settled(self):
         """One good pod has led for a while, and every revision has its right verdict."""
@@ -139,9 +136,11 @@ class Schedule:
                 raise Broken(f"a good revision has failed: {entry}")
         pods = [pod for pod in self._pods if not pod.deleted]
         steady = [p for p in pods if p.process and p.process.working and not p.flaw]
-        decided = {r for r, entry in entries.items() if entry.standing != "unproven"}
+        # The incumbent needs no verdict.
+        standings = {revision: entry.standing for revision, entry in entries.items()}
+        standings.setdefault(OLD, "proven")
         return (
-            decided == set(self._flaws)
+            {r for r, standing in standings.items() if standing != "unproven"} == set(self._flaws)
             and any(world.now - pod.process.leading_since > 10 for pod in steady)
-            and all(pod.ready == (entries[pod.revision].standing == "proven") for pod in pods)
+            and all(pod.ready == (standings[pod.revision] == "proven") for pod in pods)
         )

@@ -8,8 +8,7 @@ import pytest
 from tests.simulation.api import Api
 from tests.simulation.failover import FAULTS, Failover
 from tests.simulation.schedule import Broken
-from truready.core.release.early_release import EarlyRelease
-from truready.core.release.sockets import Sockets
+from truready.core.election.release import EarlyRelease, Sockets
 
 
 @pytest.mark.parametrize("first", range(0, 10_000, 250))
@@ -33,12 +32,12 @@ def _a_closed_port(self, _record):
     return self._sockets.closed_at > 0
 
 
-def _any_signal(self, _facts, elector):
+def _any_signal(self, elector):
     return self._sockets.all_closed(elector, self._stopping_at)
 
 
-def _any_deletion(self, facts, elector, was_deleted=EarlyRelease._was_deleted):
-    return facts.leaving and was_deleted(self, facts, replace(elector, grace_left=9))
+def _any_deletion(self, elector, was_deleted=EarlyRelease._was_deleted):
+    return self._facts.leaving and was_deleted(self, replace(elector, grace_left=9))
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ from collections import Counter
 import pytest
 
 from tests.simulation.schedule import Broken, Schedule
-from truready.core.handover import transitions
-from truready.core.handover.machine import Handover
-from truready.core.handover.states import Confirming, Initializing
+from truready.core.election import trial
+from truready.core.election.handover import Handover
+from truready.core.election.trial import Confirming, Initializing
 from truready_controller._candidate import Candidate
 from truready_controller.kube.holds import Holds
 
@@ -33,7 +33,7 @@ def _proven_on_winning(state, given):
     return given.lease.renewing and Confirming(state.trial, state.holder, None, given.now)
 
 
-_WITHOUT_PROBATION = transitions.TRANSITIONS | {Initializing: [_proven_on_winning]}
+_WITHOUT_PROBATION = trial.TRANSITIONS | {Initializing: [_proven_on_winning]}
 
 
 @pytest.mark.parametrize(
@@ -42,9 +42,9 @@ _WITHOUT_PROBATION = transitions.TRANSITIONS | {Initializing: [_proven_on_winnin
         (Candidate, "wait", _impatient, "two leaders"),
         (Handover, "failure", None, "is Ready unproven"),
         (Holds, "left", lambda *_: 9999, "no steady leader"),
-        (Handover, "interrupt", lambda _: None, "a good revision has failed"),
-        (Handover, "_must_keep_out", lambda *_: False, "though a check of it fails"),
-        (transitions, "TRANSITIONS", _WITHOUT_PROBATION, "bad|unproven"),
+        (Handover, "_see_gap", lambda *_: None, "a good revision has failed"),
+        (Handover, "_must_stay_out", lambda self: self.record.failed, "though a check of it fails"),
+        (trial, "TRANSITIONS", _WITHOUT_PROBATION, "bad|unproven"),
     ],
     ids=[
         "next need not wait for expiry",

@@ -38,7 +38,12 @@ class World:
         self.lease = None
         self.down_until = 0.0
         self.watchers = []
+        self.clients = []
         self.pods = []
+        #: None where the pods are bare.
+        self.deployment = None
+        #: The share of the sidecars' requests that fail, each by itself.
+        self.error_rate = 0.0
         #: How many early releases the API has accepted.
         self.releases = 0
         self._counter = itertools.count()
@@ -89,6 +94,11 @@ class World:
         for watcher in self.watchers:
             watcher(lease)
 
+    def announce(self, plural, change, found):
+        """Tell the sidecars' watches of a pod or the Deployment."""
+        for api in self.clients:
+            api.send(plural, change, found)
+
 
 class Actor:
     def __init__(self, world, steps):
@@ -123,3 +133,11 @@ class Actor:
 
 def stamp(seconds):
     return datetime.fromtimestamp(EPOCH + seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def whole(seconds):
+    return f"{stamp(seconds)[:19]}Z"
+
+
+def owner(kind, name):
+    return {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": name, "controller": True}

@@ -1,6 +1,6 @@
 """What the fence should decide. The simulation uses this, and a real API server is held to it."""
 
-from truready.core.handover.record import RELEASED
+from truready.core.election.record import RELEASED
 from truready_controller.kube.holds import BARRED, FORMAT, NEXT, Hold
 
 
@@ -11,7 +11,8 @@ def fence_allows(annotations, old, new, changes=None):
 
     def live(key):
         holds = filter(None, map(Hold.read, annotations.get(key, "").split(",")))
-        return [h.who for h in holds if h.mode == "forced" and new.renewed[:19] < h.until[:19]]
+        return [h for h in holds if h.mode == "forced" and new.renewed[:19] < h.until[:19]]
 
     writer = new.holder or old.holder
-    return all(who in writer for who in live(NEXT)) and not any(w in writer for w in live(BARRED))
+    is_barred = any(bar.covers(writer) for bar in live(BARRED))
+    return all(hold.covers(writer) for hold in live(NEXT)) and not is_barred

@@ -57,8 +57,43 @@ def _places(node):
             yield from _places(node[key])
 
 
+def _rollout(meta, spec, status):
+    """Return the replies about a Deployment with the pods `old` and `me`, by route."""
+
+    def owned(kind, by, revision, **more):
+        owner = {"apiVersion": "apps/v1", "kind": kind, "name": by, "uid": by, "controller": True}
+        more["labels"] = {"pod-template-hash": revision}
+        return meta | {"ownerReferences": [owner], "creationTimestamp": STAMP} | more
+
+    pods, sets = [], []
+    for number, (name, revision) in enumerate([("old", "old"), ("me", "new")], 1):
+        metadata = owned("ReplicaSet", revision, revision, name=name)
+        pods.append({"metadata": metadata, "spec": spec, "status": status})
+        notes = {"deployment.kubernetes.io/revision": str(number)}
+        metadata = owned("Deployment", "u", revision, uid=revision, annotations=notes)
+        template = {"metadata": {"labels": metadata["labels"]}, "spec": spec}
+        sets.append({"metadata": metadata, "spec": {"replicas": 1, "template": template}})
+    term = {"key": "b", "operator": "In", "values": ["c"]}
+    condition = {"type": "Progressing", "status": "True", "reason": "a", "message": "b"}
+    available = condition | {"type": "Available", "lastTransitionTime": STAMP}
+    deployment = {
+        "metadata": meta | {"generation": 1},
+        "spec": {"selector": {"matchLabels": {"a": "b"}, "matchExpressions": [term]}},
+        "status": {
+            "observedGeneration": 1,
+            "conditions": [condition, available],
+        },
+    }
+    replies = {}
+    for plural, items in (("pods", pods), ("replicasets", sets), ("deployments", [deployment])):
+        replies[f"GET {plural}/*"] = items[-1]
+        replies[f"GET {plural}"] = {"metadata": {"resourceVersion": "1"}, "items": items}
+        replies[f"WATCH {plural}"] = {"type": "MODIFIED", "object": items[-1]}
+    return replies
+
+
 class GarblingApi:
-    """It has the Lease `lock`, which `holder` renews, and Tasks in example.com/v1."""
+    """It has the Lease `lock`, which `holder` renews, a rollout, and Tasks in example.com/v1."""
 
     def __init__(self, kubeconfig, ca_bundle=""):
         self.kubeconfig, self._ca_bundle = kubeconfig, ca_bundle
@@ -130,7 +165,7 @@ class GarblingApi:
             "WATCH leases": {"type": "MODIFIED", "object": lease},
             **{f"{method} leases/*": lease for method in ("GET", "PUT", "PATCH")},
             "POST leases": lease,
-            "GET pods/*": {"metadata": meta | labels, "spec": pod, "status": status},
+            **_rollout(meta, pod, status),
             "POST selfsubjectaccessreviews": {"status": {"allowed": True}},
             "GET /apis/example.com": {"versions": [{"groupVersion": "example.com/v1"}]},
             "GET /apis/example.com/v1": {

@@ -6,13 +6,15 @@ import math
 from tests.simulation.world import EPOCH, stamp
 from tests.support.bench import Bench
 from truready.core import events
-from truready.core.actions import PatchLease, ReadPod
-from truready.core.handover.record import entries_of
-from truready.core.pod import PodFacts
+from truready.core.election.actions import PatchLease, ProbeApi, ProbeFence, ReadPod
+from truready.core.election.record import entries_of
+from truready.core.pod import Peer, PodFacts
+from truready.core.workload import Workload
 from truready.settings import Pod
 from truready_controller.kube.lease import LeaseRecord
 
 ME, SIBLING, OLD = "app-new01-aaaaa", "app-new01-bbbbb_1", "app-old00-ccccc_1"
+OLD_POD, SIBLING_POD = Peer(OLD[:-2], "old00", ready=True), Peer(SIBLING[:-2], "new01")
 
 
 def record(*standings, **notes):
@@ -22,16 +24,19 @@ def record(*standings, **notes):
 
 
 class HandoverBench(Bench):
+    """The pod's revision is new01. Its `peers` of revisions named old… and next… are rivals."""
+
     def __init__(self, mode="cooperative", annotations=(), more="", pod=None, **options):
         lease = f"{{lease: lock, handover: {mode}}}"
         leader_only = options.pop("leader_only", True)
+        self.peers = options.pop("peers", (OLD_POD,))
         policy = f"checks: [{{phase: workers, leaderOnly: {leader_only}}}, {lease}{more}]"
         super().__init__(policy, pod or Pod(ME, "ns", revision="new01"), **options)
-        self.annotations = dict(annotations)
-        self.facts = {"leaving": False, "host_network": False, "stopped": ()}
+        self.annotations, self.strategy = dict(annotations), ""
+        self.facts = {"prefix": pod.name if pod else "app-new01-"}
         self.exited_by = -math.inf
         self.fenced = self.api_ready = True
-        self.peers, self.duration = (), 15
+        self.duration = 15
         self.find("phase/workers", "FAIL" if leader_only else "PASS")
 
     def hold(self, holder, seconds=3, skew=0):
@@ -42,14 +47,15 @@ class HandoverBench(Bench):
     def idle(self, seconds):
         for _ in range(seconds):
             self.now = math.floor(self.now) + 1
+            self.post(events.PodSeen(self._facts), events.WorkloadSeen(self._workload))
             self._see()
-            if read := self.due(ReadPod):
+            if self.due(ProbeApi):
+                self.post(events.ApiProbed(self.api_ready, self.now))
+            if self.due(ProbeFence):
+                self.post(events.FenceProbed(self.fenced))
+            if self.due(ReadPod):
                 self.now += 2**-20
-                facts = PodFacts(self.now, **self.facts, exited_by=self.exited_by)
-                fenced = self.fenced if read.test_fence else None
-                api_ready = self.api_ready if read.test_api else None
-                peers = self.peers if read.peers_of else None
-                self.post(events.PodSeen(facts, fenced, peers, api_ready))
+                self.post(events.PodSeen(self._facts, asked_at=self.now))
             if patch := self.due(PatchLease):
                 merged = self.annotations | patch.annotations
                 self.annotations = {key: text for key, text in merged.items() if text}
@@ -70,17 +76,30 @@ class HandoverBench(Bench):
 
     @property
     def standing(self):
-        return {entry.revision: entry.standing for entry in entries_of(self.annotations)}.get(
-            "new01"
-        )
+        standings = {entry.revision: entry.standing for entry in entries_of(self.annotations)}
+        return standings.get("new01")
 
     @property
     def reason(self):
         return self.result("lease/lock").reason
 
-    def _see(self):
-        self.post(events.LeaseSeen(self.record, events.LeaseMeta("uid", "1", self.annotations)))
-
     def due(self, kind):
         actions = self.evaluator.handover.actions(self.now, EPOCH + self.now)
         return next((action for action in actions if isinstance(action, kind)), None)
+
+    @property
+    def _facts(self):
+        return PodFacts(**self.facts, exited_by=self.exited_by)
+
+    @property
+    def _workload(self):
+        older, newer = (
+            frozenset(peer.revision for peer in self.peers if peer.revision.startswith(age))
+            for age in ("old", "next")
+        )
+        own = Peer(self._pod.name, "new01", self.ready, created=1000)
+        return Workload("app", (own, *self.peers), older, newer, has_served=True)
+
+    def _see(self):
+        meta = events.LeaseMeta("uid", "1", self.annotations, strategy=self.strategy)
+        self.post(events.LeaseSeen(self.record, meta))

@@ -8,7 +8,6 @@ import shutil
 import sys
 import tarfile
 import tempfile
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -18,10 +17,16 @@ from tests.support.programs import ROOT, TRUREADY, run
 from tests.support.run_plugin import FOLDER_VARIABLE
 from truready.envtest.programs import cache_dir
 
-#: The commits that were released. Every compatibility test runs for each.
-COMMITS = [
-    "a78f4d9",
-]
+#: The commits that were released, oldest first. What users stored with any of them must open.
+COMMITS = ["a78f4d9", "958390a"]
+
+_DUMP_POLICIES = """
+import json, sys
+from truready.policy.load import load_policy
+policies = [load_policy(text.encode(), text).checks for text in json.load(sys.stdin)]
+dump = lambda check: check.model_dump(mode="json", by_alias=True)
+json.dump([{check.name: dump(check) for check in checks} for checks in policies], sys.stdout)
+"""
 
 
 class Checkout:
@@ -40,10 +45,9 @@ class Checkout:
         env = os.environ | self.env | (env or {})
         return run(sys.executable, "-P", *arguments, env=env, **options)
 
-    def describe(self, subject, given=None):
-        """Return what a function of describe.py finds in this tree's code."""
-        script = Path(__file__).with_name("describe.py")
-        return json.loads(self.python(script, subject, self.root, input=json.dumps(given)).stdout)
+    def policies(self, texts):
+        """Return each policy's checks by name, with every key of the format and its value."""
+        return json.loads(self.python("-c", _DUMP_POLICIES, input=json.dumps(texts)).stdout)
 
 
 TODAY = Checkout(ROOT, TRUREADY)
@@ -62,12 +66,6 @@ class Release(Checkout):
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not self.program.exists():
                 self._extract()
-
-    @property
-    def scripts(self):
-        """Return its console scripts, each with its `module:function`."""
-        projects = (tomllib.loads(path.read_text()) for path in self.root.rglob("pyproject.toml"))
-        return dict(pair for p in projects for pair in p["project"].get("scripts", {}).items())
 
     def charts(self, folder, library):
         """Copy its charts to `folder`, each with the library chart of the checkout `library`."""

@@ -58,6 +58,9 @@ class Site:
                 self.end_headers()
                 self.wfile.write(body.encode())
 
+            def do_POST(self):
+                self.do_GET()
+
             def log_message(self, *_):
                 pass
 

@@ -3,6 +3,7 @@
 import http.client
 import itertools
 import threading
+import time
 
 from tests.support.waiting import eventually
 
@@ -13,6 +14,7 @@ class Traffic:
     def __init__(self, operator, every=0.2):
         #: Each call's error, which is empty if the Widget was admitted.
         self.calls = []
+        self._began = []
         self._operator, self._every = operator, every
         self._unfinished = []
         self._stop = threading.Event()
@@ -34,6 +36,12 @@ class Traffic:
         runs = itertools.groupby(self.calls[since:], bool)
         return max((len(list(run)) for failed, run in runs if failed), default=0)
 
+    def seconds_refused(self, since=0):
+        """Return the time from each refused call to the next call, in all."""
+        periods = itertools.pairwise(self._began[since:])
+        pairs = zip(self.calls[since:], periods, strict=False)
+        return sum(end - start for error, (start, end) in pairs if error)
+
     def finish(self):
         """Wait for one more admitted call, and until all the work so far is done."""
         since = len(self.calls)
@@ -46,6 +54,7 @@ class Traffic:
         for number in itertools.count():
             if self._stop.wait(self._every):
                 return
+            self._began.append(time.monotonic())
             try:
                 name = self._operator.create(dry_run=bool(number % 5))
             except (AssertionError, OSError, http.client.HTTPException) as error:

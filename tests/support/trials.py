@@ -3,7 +3,7 @@
 from tests.support.foreign import GoController
 from tests.support.task_controller import LateLoader
 from tests.support.waiting import eventually, throughout
-from truready.core.handover.record import entries_of
+from truready.core.election.record import entries_of
 
 KINDS = {"cooperative": LateLoader, "forced": GoController}
 

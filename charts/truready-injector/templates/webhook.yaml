@@ -28,7 +28,7 @@ webhooks:
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: {{ .Values.failurePolicy }}
-    timeoutSeconds: {{ .Values.timeoutSeconds | default 10 }}
+    timeoutSeconds: {{ .Values.timeoutSeconds }}
     clientConfig:
       service: {name: {{ quote $name }}, namespace: {{ quote .Release.Namespace }}, path: /review}
       {{- with get $data "ca.crt" }}

@@ -1,7 +1,7 @@
 {{/* A NetworkPolicy for the sidecar's ports, if the values ask. Takes what truready.monitoring does. */}}
 {{- define "truready.networkPolicy" -}}
 {{- $values := .root.Values.truready }}
-{{- $wanted := $values.networkPolicy | default dict }}
+{{- $wanted := $values.networkPolicy }}
 {{- if and $values.enabled $wanted.enabled }}
 {{- $http := int $values.ports.http }}
 {{- $grpc := int $values.ports.grpc | default $http }}

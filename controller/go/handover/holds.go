@@ -16,7 +16,7 @@ const (
 
 var holdPattern = regexp.MustCompile(`^([a-z0-9][-a-z0-9.]*) (?:cooperative|forced) ([1-9][0-9]{0,3}) ([-0-9T:]{19}Z)$`)
 
-// A hold is a reservation or a bar, for every identity that contains who.
+// A hold is a reservation or a bar, for one pod or for all pods of a revision.
 type hold struct {
 	text, who, until string
 	lasts            time.Duration
@@ -76,7 +76,7 @@ func (h *holds) observe(annotations map[string]string, now time.Time) {
 // barred returns for how much longer a bar applies to the identity.
 func (h *holds) barred(identity string, now time.Time) (left time.Duration) {
 	for _, bar := range h.bars {
-		if strings.Contains(identity, bar.who) {
+		if bar.covers(identity) {
 			left = max(left, h.lapses[bar.text].Sub(now))
 		}
 	}
@@ -86,8 +86,18 @@ func (h *holds) barred(identity string, now time.Time) (left time.Duration) {
 // excluded returns for how much longer the identity may not lead.
 func (h *holds) excluded(identity string, now time.Time) time.Duration {
 	left := h.barred(identity, now)
-	if h.next != nil && !strings.Contains(identity, h.next.who) {
+	if h.next != nil && !h.next.covers(identity) {
 		left = max(left, h.lapses[h.next.text].Sub(now))
 	}
 	return left
+}
+
+// covers reports whether the hold applies to an identity. A who that ends in a dash begins a name.
+// Any other is a whole one: op-1 is not op-10.
+func (h hold) covers(identity string) bool {
+	pattern := regexp.QuoteMeta(h.who)
+	if !strings.HasSuffix(h.who, "-") {
+		pattern += "([^a-z0-9]|$)"
+	}
+	return regexp.MustCompile(pattern).MatchString(identity)
 }

@@ -1,6 +1,6 @@
 """What the library and the sidecar share of Kubernetes: a client, Lease records and a webhook.
 
-Only `api`, `transport`, `kubeconfigs` and `admission` need more than the standard library.
+Only `api`, `replies`, `transport`, `kubeconfigs` and `admission` need other packages.
 """
 
 from collections.abc import Mapping

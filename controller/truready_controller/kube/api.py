@@ -5,7 +5,7 @@ imported, and the images leave that out.
 """
 
 import contextlib
-import json
+import os
 import random
 import time
 from collections import Counter
@@ -14,13 +14,14 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import partial
 from http import HTTPStatus
+from pathlib import Path
 from typing import Self
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
 
-from truready_controller.kube import TIMEOUT, Json, Query, shapes
-from truready_controller.kube.credentials import Credentials, find
+from truready_controller.kube import TIMEOUT, Json, Query, replies
+from truready_controller.kube.credentials import Credentials, of_pod
 from truready_controller.kube.errors import ApiError, CredentialsError, Refused, Unanswered
 from truready_controller.kube.transport import Transport
 from truready_controller.text import describe
@@ -37,7 +38,7 @@ _UNUSABLE = (ValueError, OverflowError, RecursionError, HttpProcessingError)
 class Api:
     """Use `async with await Api.connect(...)`. Requests raise `Unanswered` or `Refused`.
 
-    A reply that does not fit its entry in `shapes` is `Unanswered` too.
+    A reply that does not fit its entry in `replies` is `Unanswered` too.
     """
 
     def __init__(self, transport: Transport, renew: Callable[[], Awaitable[Credentials]]) -> None:
@@ -58,8 +59,8 @@ class Api:
         *,
         as_kubectl: bool = False,
     ) -> Self:
-        """Raises CredentialsError. `credentials.find` says which cluster this is."""
-        renew = partial(find, kubeconfig, context, as_kubectl=as_kubectl)
+        """Raises CredentialsError. `_find_credentials` says which cluster this is."""
+        renew = partial(_find_credentials, kubeconfig, context, as_kubectl=as_kubectl)
         try:
             return cls(Transport(await renew(), agent), renew)
         except OSError as error:
@@ -84,7 +85,7 @@ class Api:
         """Send one request. A PATCH is a JSON merge patch."""
         limit = aiohttp.ClientTimeout(total=timeout)
         async with self._open(method, path, query or {}, body, limit) as response:
-            return await _read(response, shapes.of_reply(method, path))
+            return await _read(response, replies.of_reply(method, path))
 
     async def get(self, path: str, query: Query | None = None) -> Json:
         return await self.request("GET", path, query=query)
@@ -93,7 +94,7 @@ class Api:
         """Return the reply, and the time by the API server's clock."""
         limit = aiohttp.ClientTimeout(total=timeout)
         async with self._open("GET", path, {}, None, limit) as response:
-            return await _read(response, shapes.of_reply("GET", path)), _date(response)
+            return await _read(response, replies.of_reply("GET", path)), _date(response)
 
     async def text(self, path: str, query: Query | None = None, timeout: float = TIMEOUT) -> str:
         """Get a page that is not JSON, such as a log."""
@@ -120,7 +121,7 @@ class Api:
         limit = aiohttp.ClientTimeout(total=2 * TIMEOUT)
         while True:
             async with self._open("GET", path, query, None, limit, _METADATA_ONLY) as response:
-                page = await _read(response, shapes.METADATA_PAGE)
+                page = await _read(response, replies.MetadataPage)
                 now = _date(response)
             yield [item["metadata"] for item in page["items"]], now
             if not (token := page["metadata"].get("continue")):
@@ -137,11 +138,11 @@ class Api:
         try:
             async with self._open("GET", path, query, None, limit) as response:
                 async for line in response.content:
-                    event = shapes.fit(json.loads(line), shapes.EVENT, "an event")
+                    event = replies.fit(replies.parse(line), replies.Event)
                     kind, found = event["type"], event["object"]
                     if kind == "ERROR":
-                        raise _failure(shapes.fit(found, shapes.STATUS).get("code", 500), found)
-                    yield kind, shapes.fit(found, shapes.of_object(path), "an event's object")
+                        raise _failure(replies.fit(found, replies.Status).get("code", 500), found)
+                    yield kind, replies.fit(found, replies.of_object(path))
         except Refused as error:
             if error.status != HTTPStatus.GONE:
                 raise
@@ -173,7 +174,7 @@ class Api:
                 if not HTTPStatus.OK <= response.status < HTTPStatus.MULTIPLE_CHOICES:
                     answer: Json = {}
                     with contextlib.suppress(ValueError, RecursionError):
-                        answer = await _read(response, shapes.STATUS)
+                        answer = await _read(response, replies.Status)
                     raise _failure(response.status, answer)
                 yield response
         except TimeoutError as error:
@@ -215,17 +216,9 @@ async def _body(response: aiohttp.ClientResponse) -> bytearray:
     return body
 
 
-async def _read(response: aiohttp.ClientResponse, shape: shapes.Shape) -> Json:
-    hook = _without_description if "/openapi/v3/" in response.url.path else None
-    answer: Json = shapes.fit(json.loads(await _body(response), object_hook=hook), shape)
-    return answer
-
-
-def _without_description(schema: Json) -> Json:
-    """Most of an OpenAPI document is prose, which would not fit the sidecar's memory."""
-    if isinstance(schema.get("description"), str):
-        del schema["description"]
-    return schema
+async def _read(response: aiohttp.ClientResponse, expected: object) -> Json:
+    is_openapi = "/openapi/v3/" in response.url.path
+    return replies.fit(replies.parse(await _body(response), is_openapi=is_openapi), expected)
 
 
 def _failure(status: int, answer: Json) -> ApiError:
@@ -237,3 +230,30 @@ def _failure(status: int, answer: Json) -> ApiError:
     if message and 400 <= status < 500 and not is_transient:
         return Refused(message, status)
     return Unanswered(plain, status, message)
+
+
+async def _find_credentials(
+    kubeconfig: str | None, context: str | None, *, as_kubectl: bool
+) -> Credentials:
+    """Use `kubeconfig`, else $KUBECONFIG, else the pod's account, else ~/.kube/config.
+
+    kubectl takes the pod's account only if no kubeconfig has a context for it, and obeys
+    $HTTPS_PROXY. A controller's own proxy is meant for its way out of the cluster.
+    """
+    in_pod = "KUBERNETES_SERVICE_HOST" in os.environ
+    paths = kubeconfig or os.environ.get("KUBECONFIG")
+    if in_pod and not (paths or context or as_kubectl):
+        return of_pod()
+    paths = paths or str(Path("~/.kube/config").expanduser())
+
+    try:
+        from truready_controller.kube import kubeconfigs  # it costs 10 MiB, which a pod can save
+    except ModuleNotFoundError as error:  # an older `kubernetes` has no `kubernetes.aio`
+        fix = "install the extra truready-controller[elector]"
+        raise CredentialsError(f"a kubeconfig needs {error.name}: {fix}") from None
+
+    found = await kubeconfigs.load(
+        paths, context, optional=in_pod and as_kubectl and not kubeconfig
+    )
+    found = found or of_pod(os.environ.get("POD_NAMESPACE"))
+    return kubeconfigs.with_proxy(found, from_environment=as_kubectl)

@@ -25,32 +25,7 @@ class Credentials:
     token_file: Path | None = None
 
 
-async def find(kubeconfig: str | None, context: str | None, *, as_kubectl: bool) -> Credentials:
-    """Use `kubeconfig`, else $KUBECONFIG, else the pod's account, else ~/.kube/config.
-
-    kubectl takes the pod's account only if no kubeconfig has a context for it, and obeys
-    $HTTPS_PROXY. A controller's own proxy is meant for its way out of the cluster.
-    """
-    in_pod = "KUBERNETES_SERVICE_HOST" in os.environ
-    paths = kubeconfig or os.environ.get("KUBECONFIG")
-    if in_pod and not (paths or context or as_kubectl):
-        return _of_pod()
-    paths = paths or str(Path("~/.kube/config").expanduser())
-
-    try:
-        from truready_controller.kube import kubeconfigs  # it costs 10 MiB, which a pod can save
-    except ModuleNotFoundError as error:  # an older `kubernetes` has no `kubernetes.aio`
-        fix = "install the extra truready-controller[elector]"
-        raise CredentialsError(f"a kubeconfig needs {error.name}: {fix}") from None
-
-    found = await kubeconfigs.load(
-        paths, context, optional=in_pod and as_kubectl and not kubeconfig
-    )
-    found = found or _of_pod(os.environ.get("POD_NAMESPACE"))
-    return kubeconfigs.with_proxy(found, from_environment=as_kubectl)
-
-
-def _of_pod(namespace: str | None = None) -> Credentials:
+def of_pod(namespace: str | None = None) -> Credentials:
     host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
     try:
         if not (host and port):

@@ -19,7 +19,7 @@ LONGEST_HOLD = 9999
 
 @dataclass(frozen=True)
 class Hold:
-    """A reservation or a bar, for every identity that contains `who`."""
+    """A reservation or a bar, for one pod or for all pods of a revision."""
 
     who: str
     mode: str
@@ -34,6 +34,11 @@ class Hold:
             return None
         who, mode, seconds, until = text.split(" ")
         return cls(who, mode, int(seconds), until)
+
+    def covers(self, identity: str) -> bool:
+        """A `who` that ends in a dash begins a name. Any other is whole: op-1 is not op-10."""
+        ending = "" if self.who.endswith("-") else "(?![a-z0-9])"
+        return bool(re.search(re.escape(self.who) + ending, identity))
 
     def has_plainly_lapsed(self, wall: float) -> bool:
         """Whether it ended so long before that Unix time that no usual skew explains it."""
@@ -80,11 +85,11 @@ class Holds:
         return [hold for hold in self._bars if self.left(hold, now) > 0]
 
     def is_barred(self, identity: str, now: float) -> bool:
-        return any(hold.who in identity for hold in self.bars(now))
+        return any(hold.covers(identity) for hold in self.bars(now))
 
     def exclusion(self, identity: str, now: float) -> float:
         """Return for how many more seconds `identity` may not lead."""
-        against = [hold for hold in self._bars if hold.who in identity]
-        if self._next and self._next.who not in identity:
+        against = [hold for hold in self._bars if hold.covers(identity)]
+        if self._next and not self._next.covers(identity):
             against.append(self._next)
         return max([0.0, *(self.left(hold, now) for hold in against)])

@@ -92,7 +92,7 @@ async def _credentials(name: str, entries: dict[tuple[str, str], Json]) -> Crede
         context.get("namespace", "default"),
         *(settings.ssl_ca_cert, settings.cert_file, settings.key_file),
         *(settings.verify_ssl, settings.tls_server_name, cluster.get("proxy-url")),
-        headers=[*[("Authorization", token)] * bool(token), *_impersonation(user)],
+        headers=[*([("Authorization", token)] if token else []), *_impersonation(user)],
     )
 
 

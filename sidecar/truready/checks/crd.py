@@ -11,8 +11,7 @@ from typing import Annotated
 from pydantic import Field
 
 from truready.core.events import Checked, Finding, Outcome, passing
-from truready.core.health.fingerprint import PATTERN, covers, fields_of
-from truready.core.health.openapi import pruned_fields, schema_of
+from truready.core.health.fingerprint import PATTERN, covers, fields_of, pruned_fields, schema_of
 from truready.core.policy.check import Check
 from truready.core.policy.values import LABEL, FieldPath, like
 from truready.runtime.jobs import RETRY, Context, Job, api_finding, rest_for

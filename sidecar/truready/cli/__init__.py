@@ -4,9 +4,9 @@ import sys
 
 import click
 
+from truready.cli.arguments import examples
 from truready.cli.demo import demo
 from truready.cli.editors import completion, schema
-from truready.cli.examples import examples
 from truready.cli.fleet import cleanup, resume, status, suspend, upgrade
 from truready.cli.inject import draft, inject, uninject
 from truready.cli.injector import injector

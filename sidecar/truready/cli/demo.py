@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 import click
 
-from truready.cli.examples import examples
+from truready.cli.arguments import examples
 from truready.errors import InputError
 
 

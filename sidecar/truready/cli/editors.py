@@ -5,7 +5,7 @@ import json
 import click
 from click.shell_completion import get_completion_class
 
-from truready.cli.examples import examples
+from truready.cli.arguments import examples
 
 
 @click.command(epilog=examples("schema > policy.schema.json"))

@@ -7,9 +7,8 @@ from typing import Any
 
 import click
 
-from truready.cli.cluster import WORKLOADS, kubectl_flags, target_of
-from truready.cli.examples import examples
-from truready.operate.target import Access, Target
+from truready.cli.arguments import examples, kubectl_flags, target_of
+from truready.operate.target import WORKLOADS, Access, Target
 from truready_controller.durations import parse_duration
 
 _LONGEST_SUSPENSION = 365 * 86400
@@ -51,7 +50,7 @@ def _span(text: str) -> float:
 @kubectl_flags
 def status(everywhere: bool, output: str, **access: Any) -> None:
     """Show one row for each protected workload."""
-    from truready.operate.fleet import status as command
+    from truready.operate.fleet import overview as command
 
     asyncio.run(command.status(Access(**access), everywhere=everywhere, as_json=output == "json"))
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from truready.cli.examples import examples
-from truready.cli.names import namespace_name
+from truready.cli.arguments import examples, namespace_name
 from truready.cli.streams import crds_flag, files_argument, joined, read_streams, workloads_flag
 from truready.cli.validate import read_policy_text
 from truready.errors import InputError
@@ -129,7 +128,7 @@ def inject(files: Sequence[str], output: Any, output_dir: Path, check: bool, **f
     if output != "manifests":
         stale = _save(gitops.files(injection, output), output_dir, check=check)
     elif check:
-        stale = ["the input"] * (joined(streams) != before)
+        stale = ["the input"] if joined(streams) != before else []
     else:
         click.echo(joined(streams), nl=False)
         return 0
@@ -206,8 +205,8 @@ def _policy_text(flags: dict[str, Any]) -> bytes | None:
 
 
 def _request(policy: bytes | None, flags: dict[str, Any]) -> "Request":
-    from truready.manifests.inject.options import Options
     from truready.manifests.inject.workloads import Request
+    from truready.manifests.options import Options
 
     given = flags | {"config": {True: "freeze", False: "live", None: None}[flags.get("freezes")]}
     names = [name for name in Options.model_fields if given.get(name) is not None]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from truready.cli.examples import examples
+from truready.cli.arguments import examples
 from truready.errors import InputError
 from truready.runtime.logs import start_logging
 

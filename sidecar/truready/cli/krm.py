@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from truready.cli.examples import examples
+from truready.cli.arguments import examples
 from truready.cli.inject import inject, inject_into
 from truready.cli.streams import read_streams
 from truready.errors import InputError
@@ -41,6 +41,7 @@ def _arguments(spec: dict[str, Any]) -> Iterator[str]:
             if value is True or value == "true":
                 yield f"--{name}"
             elif value is False or value == "false":
-                yield from ["--no-release"] * (name == "release")
+                if name == "release":
+                    yield "--no-release"
             else:
                 yield f"--{name}={value}"

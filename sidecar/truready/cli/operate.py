@@ -6,10 +6,9 @@ from typing import Any
 
 import click
 
-from truready.cli.cluster import WORKLOADS, kubectl_flags, target_of
-from truready.cli.examples import examples
+from truready.cli.arguments import examples, kubectl_flags, target_of
 from truready.cli.streams import crds_flag, files_argument, read_streams, workloads_flag
-from truready.operate.target import Access, Target
+from truready.operate.target import WORKLOADS, Access, Target
 from truready_controller.durations import parse_duration
 
 
@@ -75,7 +74,7 @@ def preflight(
 
 
 @click.command(epilog=examples("retry deploy/op -n ops", "retry lease/op-lock -n kube-system"))
-@click.argument("target", type=target_of("deployment", "lease"), metavar="deploy/NAME|lease/NAME")
+@click.argument("target", type=target_of(*WORKLOADS, "lease"), metavar="KIND/NAME")
 @click.option("--revision", metavar="HASH", help="Only this one; by default every failed revision.")
 @kubectl_flags
 def retry(target: Target, revision: str | None, **access: Any) -> None:

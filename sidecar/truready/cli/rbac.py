@@ -3,8 +3,7 @@
 import click
 import yaml
 
-from truready.cli.examples import examples
-from truready.cli.names import namespace_name, object_name
+from truready.cli.arguments import examples, namespace_name, object_name
 from truready.cli.validate import read_policy
 from truready.manifests.rbac import manifests
 

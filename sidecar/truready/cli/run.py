@@ -10,8 +10,7 @@ from typing import Any
 
 import click
 
-from truready.cli.examples import examples
-from truready.cli.names import namespace_name
+from truready.cli.arguments import examples, namespace_name
 from truready.cli.validate import read_policy
 from truready.core.policy.model import Policy
 from truready.errors import InputError

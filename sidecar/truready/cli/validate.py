@@ -2,7 +2,7 @@
 
 import click
 
-from truready.cli.examples import examples
+from truready.cli.arguments import examples
 from truready.core.policy.model import Policy
 from truready.errors import InputError
 from truready.policy.document import MAX_BYTES

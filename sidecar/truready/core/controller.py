@@ -11,6 +11,7 @@ It is the first of these that leaves one container:
 The first two are facts. The others are hints, and never enough to cut a Lease short.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -53,3 +54,13 @@ def likely_controllers(pod: Json, named: str | None) -> list[str]:
     for hint in (with_library, [annotations.get(_DEFAULT_CONTAINER)], ordinary):
         names = [name for name in names if name in hint] or names
     return names
+
+
+def is_ready_only_as_leader(container: Json) -> bool:
+    """As in Flux, where readiness asks a file server that only the leader starts."""
+    ready, live = (
+        (container.get(f"{kind}Probe") or {}).get("httpGet") for kind in ("readiness", "liveness")
+    )
+    if not (ready and live and ready.get("port") != live.get("port")):
+        return False
+    return not re.search("ready|health", str(ready.get("path")))

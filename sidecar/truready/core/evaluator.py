@@ -11,8 +11,9 @@ from truready.core.health.process import SILENCE_LIMIT, Process
 from truready.core.health.tracker import CheckTracker
 from truready.core.policy.check import Check
 from truready.core.policy.model import Policy
+from truready.core.settling import Queues
 from truready.core.verdict import Failure, Probe, ProbeName, Result, State, Verdict
-from truready.core.work.settling import Queues
+from truready.core.workload import Workload
 from truready.settings import Pod
 from truready_controller.text import one_line
 
@@ -28,14 +29,17 @@ class Evaluator:
         self._checks = {check.name: check for check in policy.checks}
         self._asking_api = [check.name for check in policy.checks if check.needs_api]
         self._observe_only = observe
-        self._switch = events.SwitchSeen("")
+        self._switch = events.SwitchSeen("", lapsed=kept.suspended_until)
+        self._let_through, self._suspended_until = kept.let_through, kept.suspended_until
+        self._workload: Workload | None = None
+        self._why_unseen: Finding | None = None
         self._trackers = {check.name: CheckTracker(check, kept) for check in policy.checks}
         self._is_ready, self._was_ready = False, kept.was_ready
         self.process = Process()
         self.leadership = None
         if policy.lease:
             applied = policy.observing() if observe else policy
-            self.leadership = Leadership(applied, pod, self._trackers, proven=kept.proven)
+            self.leadership = Leadership(applied, pod, self._trackers, kept)
         self.lease = self.leadership.lease if self.leadership else None
         self.handover = self.leadership.handover if self.leadership else None
         self.verdict = self._conclude(0.0)
@@ -76,8 +80,15 @@ class Evaluator:
         # Without the Lease, a new sidecar could not tell that the election held this pod back.
         if self.leadership and (self.leadership.holds_back or not self._was_ready):
             answers.pop(self.leadership.lease.name, None)
-        proven = bool(self.handover and self.handover.record.proven)
-        return Checkpoint(self._was_ready, proven, self.open_gates, answers)
+        return Checkpoint(
+            self._was_ready,
+            bool(self.handover and self.handover.record.proven),
+            self.open_gates,
+            answers,
+            bool(self.handover and self.handover.is_incumbent),
+            self._let_through,
+            self._suspended_until,
+        )
 
     def _any_unanswered(self, names: Iterable[str]) -> bool:
         return any(self._trackers[name].outcome is Outcome.UNKNOWN for name in names)
@@ -89,6 +100,10 @@ class Evaluator:
         match event:
             case events.SwitchSeen():
                 self._switch = event
+            case events.WorkloadSeen(workload):
+                self._workload, self._why_unseen = workload, None
+            case events.WorkloadRefused(finding):
+                self._why_unseen = finding
             case events.Checked(name, finding):
                 return self._take_finding(name, finding, now)
             case events.ControllerHeard():
@@ -155,7 +170,7 @@ class Evaluator:
 
     def _results(self, now: float) -> dict[str, Result]:
         # A gate holds a release back. Once that is let through, there is no old pod to keep.
-        if self._switch.until or (self.handover and self.handover.record.proven):
+        if self._switch.until or self._has_rolled_out():
             for tracker in self._trackers.values():
                 tracker.open_gate()
         results = {name: tracker.result for name, tracker in self._trackers.items()}
@@ -164,12 +179,41 @@ class Evaluator:
                 now, is_ready=self._is_ready, was_ready=self._was_ready
             )
         self.process.passed_checks -= {n for n, r in results.items() if r.state is State.SKIPPED}
-        return results
+        return self._after_suspension(results)
+
+    def _has_rolled_out(self) -> bool:
+        workload, handover = self._workload, self.handover
+        if handover and (handover.record.proven or handover.is_incumbent):
+            return True
+        return bool(
+            workload and workload.is_established and not (handover and handover.needs_proof)
+        )
+
+    def _after_suspension(self, results: dict[str, Result]) -> dict[str, Result]:
+        """When a suspension lapses, nobody may be watching. So what it let through only warns.
+
+        That lasts until the check passes, or until `truready resume`.
+        """
+        switch = self._switch
+        if switch.until:
+            self._let_through = frozenset(name for name, r in results.items() if r.blocks)
+            self._suspended_until = switch.until
+            return results
+        names = self._let_through if switch.lapsed == self._suspended_until else ()
+        self._let_through = frozenset(name for name in names if results[name].bad)
+        return results | {name: replace(results[name], warn=True) for name in self._let_through}
 
     def _warnings(self) -> Iterable[Failure]:
         if until := self._switch.until:
             end = "`truready resume`" if until == suspension.FOREVER else until
             yield Failure("Suspended", f"truready is suspended until {end}, and fails no probe")
+        elif self._let_through:
+            names = ", ".join(sorted(self._let_through))
+            reason = f"a suspension has lapsed, but {names} only warns until `truready resume`"
+            yield Failure("SuspensionLapsed", one_line(reason))
+        if self._why_unseen and (self._policy.has_gate or self._policy.acts_on_pods):
+            reason = f"the sidecar cannot see its workload: {self._why_unseen.reason}"
+            yield Failure("WorkloadUnseen", one_line(reason))
         for key in self._switch.unreadable:
             reason = f"{key} in the ConfigMap {suspension.CONFIG_MAP} is no time with a zone"
             yield Failure("SwitchUnreadable", f"{reason}, so it suspends nothing")

@@ -1,11 +1,13 @@
 """Everything that the checks can tell the core."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from truready.core.pod import Peer, PodFacts
-from truready.core.work.settling import Queues
+from truready.core.pod import PodFacts
+from truready.core.settling import Queues
+from truready.core.workload import Workload
 from truready_controller.kube.lease import LeaseRecord
 from truready_controller.text import one_line
 
@@ -102,6 +104,8 @@ class LeaseMeta:
     annotations: Mapping[str, str] = field(default_factory=dict)
     #: The workload that it is marked with.
     mark: str = ""
+    #: Set under coordinated leader election, where the API server chooses the holder.
+    strategy: str = ""
 
 
 @dataclass(frozen=True)
@@ -129,21 +133,42 @@ class LeasesListed:
 
 
 @dataclass(frozen=True)
-class HolderSeen:
-    holder: str
-    #: The values of its pod's revision labels. Empty if there is no such pod.
-    revisions: frozenset[str]
+class WorkloadSeen:
+    workload: Workload
+
+
+@dataclass(frozen=True)
+class WorkloadRefused:
+    """The API does not let the sidecar see its workload. What it has seen stands."""
+
+    finding: Finding
 
 
 @dataclass(frozen=True)
 class PodSeen:
     facts: PodFacts
-    #: Whether the fence is in force, if that was tested.
-    fenced: bool | None = None
-    #: The pods that were asked for, if any were.
-    peers: tuple[Peer, ...] | None = None
-    #: Whether the API server calls itself ready, if it was asked.
-    api_ready: bool | None = None
+    #: When it was asked for, unless the watch has brought it.
+    asked_at: float = -math.inf
+
+
+@dataclass(frozen=True)
+class ApiProbed:
+    is_ready: bool
+    asked_at: float
+
+
+@dataclass(frozen=True)
+class FenceProbed:
+    is_in_force: bool
+
+
+@dataclass(frozen=True)
+class OldPodsCompared:
+    """A `tls` check has asked the old pods for what this pod serves."""
+
+    name: str
+    #: What none of them serves, as a sentence. Empty if one does, or if that is not known.
+    lack: str
 
 
 @dataclass(frozen=True)
@@ -183,6 +208,8 @@ class SwitchSeen:
     until: str
     #: The keys of the ConfigMap whose values say nothing.
     unreadable: tuple[str, ...] = ()
+    #: The end of a suspension that has lapsed. `truready resume` takes that away.
+    lapsed: str = ""
 
 
 @dataclass(frozen=True)
@@ -199,8 +226,12 @@ Event = (
     | LeaseSeen
     | LeaseUnread
     | LeasesListed
-    | HolderSeen
+    | WorkloadSeen
+    | WorkloadRefused
     | PodSeen
+    | ApiProbed
+    | FenceProbed
+    | OldPodsCompared
     | ListenersSeen
     | ReleaseAnswered
     | LeasePatched

@@ -4,16 +4,34 @@ import math
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from truready.core.election.names import mark_for
+from truready.core.events import SwitchSeen
+from truready.settings import Pod
 
 CONFIG_MAP = "truready-suspend"
 #: The key for every workload. None can have this name.
 ALL = "_all"
 FOREVER = "forever"
 
+#: A pod's name ends in this many random characters. It is cut to 63, with 52 of its workload's.
+_SUFFIX, _LONGEST, _ALWAYS_KEPT = 5, 63, 52
+
+
+def short_name(workload: str) -> str:
+    """Return as much of a workload's name as fits into its pods' names, and into a label."""
+    return workload[:_ALWAYS_KEPT].rstrip("-.")
+
+
+def workload_name(pod: Pod) -> str:
+    """The switch needs no RBAC, so it must tell the workload from the pod's name."""
+    stem, revision = pod.name[:-_SUFFIX], f"-{pod.revision[:_SUFFIX]}"
+    if pod.revision.isalnum() and revision in stem:
+        return short_name(stem[: stem.rindex(revision)])
+    is_cut = len(pod.name) == _LONGEST
+    return short_name(pod.name if is_cut else pod.name.rpartition("-")[0] or pod.name)
+
 
 def keys_for(workload: str) -> tuple[str, str]:
-    return ALL, mark_for(workload)
+    return ALL, short_name(workload)
 
 
 def value_for(end: float) -> str:
@@ -32,12 +50,14 @@ def end_of(value: str) -> float:
     return end.timestamp()
 
 
-def read(values: Mapping[str, str], wall: float) -> tuple[str, tuple[str, ...]]:
-    """Return until when the entries suspend, or an empty text, and the keys that are unreadable."""
+def read(values: Mapping[str, str], wall: float) -> SwitchSeen:
     last, unreadable = -math.inf, []
     for key, value in values.items():
         try:
             last = max(last, end_of(value))
         except ValueError:
             unreadable.append(key)
-    return value_for(last) if last > wall else "", tuple(unreadable)
+    end = value_for(last) if last > -math.inf else ""
+    if last > wall:
+        return SwitchSeen(end, tuple(unreadable))
+    return SwitchSeen("", tuple(unreadable), lapsed=end)

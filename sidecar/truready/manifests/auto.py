@@ -12,12 +12,12 @@ from truready.manifests.draft.cluster_facts import custom_resources
 from truready.manifests.draft.drafter import Drafter
 from truready.manifests.draft.handover import Choices, add_standby, why_no_second_pod
 from truready.manifests.draft.policy import Draft
-from truready.manifests.inject.options import POLICY, Options, annotations_of, choose
-from truready.manifests.inject.patch import Patch
-from truready.manifests.inject.pod_facts import is_for_windows
 from truready.manifests.inject.summary import Summary
 from truready.manifests.inject.workloads import Injection, Order, Request, chosen_by
+from truready.manifests.options import POLICY, Options, annotations_of, choose
+from truready.manifests.patch import Patch
 from truready.manifests.picking import is_named, label_of, of_kinds
+from truready.manifests.pod_facts import is_for_windows
 from truready.manifests.text.stream import Manifest, Stream
 from truready.manifests.text.tree import ManifestError
 from truready.policy.load import Overlay, load_overlay, load_policy
@@ -76,7 +76,8 @@ def inject(streams: Sequence[Stream], request: Request, auto: Auto) -> Injection
         elif request.workloads:
             raise InputError(f"{label_of(each.manifest)}: {_NOTHING}")
         else:
-            injection.leave(each.manifest, _NOTHING)
+            gaps = [note.gap for note in each.draft.notes if note.gap]
+            injection.leave(each.manifest, "; ".join([_NOTHING, *gaps]))
     overlay = _overlay(request)
     if overlay and not (overlay.workload or request.workloads):
         injection.review_shared_policy()

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from truready.core.handover.record import FENCE_ANSWER, FENCE_TEST, MARK, RELEASED
-from truready.core.policy.lease import ANY_LEASE
+from truready.core.election.record import FENCE_ANSWER, FENCE_TEST, MARK, RELEASED
+from truready.core.policy.lease_options import ANY_LEASE
 from truready.manifests.names import digest, fitted, metadata
 from truready_controller.kube.holds import (
     BARRED,
@@ -24,6 +24,8 @@ def _live(key: str) -> str:
         f".filter(text, text.matches('{HOLD_PATTERN}')).map(text, text.split(' '))"
         ".filter(hold, hold[1] == 'forced'"
         " && timestamp(object.spec.renewTime) < timestamp(hold[3])).map(hold, hold[0])"
+        # As in Hold.covers, only a name that ends in a dash may go on.
+        ".map(who, who.replace('.', '[.]') + (who.endsWith('-') ? '' : '([^a-z0-9]|$)'))"
     )
 
 
@@ -45,9 +47,9 @@ _RULES = {
     FENCE_ANSWER: f"!request.dryRun || !('{FENCE_TEST}' in"
     " object.metadata.?annotations.orValue({}))",
     "truready has reserved this Lease for the trial of another pod": "variables.exempt"
-    " || variables.next.all(who, variables.writer.contains(who))",
+    " || variables.next.all(who, variables.writer.matches(who))",
     "truready has barred this pod, which failed its trial or a check": "variables.exempt"
-    " || !variables.barred.exists(who, variables.writer.contains(who))",
+    " || !variables.barred.exists(who, variables.writer.matches(who))",
 }
 
 

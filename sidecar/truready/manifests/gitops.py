@@ -7,9 +7,9 @@ from typing import Literal
 import yaml
 
 from truready.errors import InputError
-from truready.manifests.inject.options import INJECTED
-from truready.manifests.inject.patch import Edit, Json, Patch, at, pointer
 from truready.manifests.inject.workloads import Injection
+from truready.manifests.options import INJECTED
+from truready.manifests.patch import Edit, Json, Patch, at, pointer
 from truready.manifests.text.tree import copied
 
 _HEAD = "# Written by `truready inject`. Run that again for each new chart; --check tells when.\n"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from truready.errors import InputError
-from truready.manifests.inject.patch import at
+from truready.manifests.patch import at
 from truready.manifests.text.stream import Manifest, Stream
 
 _ANNOTATIONS = ("helm.sh/hook", "argocd.argoproj.io/hook")

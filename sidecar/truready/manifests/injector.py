@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from truready.errors import InputError
-from truready.manifests.inject.config import config_maps_of
-from truready.manifests.inject.options import POLICY, choose
-from truready.manifests.inject.patch import Json, at
+from truready.manifests.config import config_maps_of
 from truready.manifests.inject.plan import has_sidecar, plan
+from truready.manifests.options import POLICY, choose
+from truready.manifests.patch import Json, at
 from truready.manifests.text.tree import ManifestError
 from truready_controller.kube.admission import AdmissionServer
 from truready_controller.kube.holds import PREFIX

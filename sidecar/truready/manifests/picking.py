@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 
+from truready.core.workload import KINDS
 from truready.errors import InputError
-from truready.manifests import hooks
-from truready.manifests.inject import shape
-from truready.manifests.inject.patch import at
+from truready.manifests import hooks, shape
+from truready.manifests.patch import at
 from truready.manifests.text.stream import Manifest, Stream
-
-#: The kinds of workload, and their API groups.
-KINDS = {"Deployment": "apps", "StatefulSet": "apps", "DaemonSet": "apps", "Rollout": "argoproj.io"}
 
 
 def pick(streams: Sequence[Stream], names: Sequence[str]) -> list[tuple[Stream, Manifest]]:
@@ -21,7 +18,7 @@ def pick(streams: Sequence[Stream], names: Sequence[str]) -> list[tuple[Stream, 
             group = manifest.data.get("apiVersion", "apps/v1").partition("/")[0]
             # Such a Rollout takes its pods from a Deployment, which is the one to inject.
             borrows = at(manifest.data, ("spec", "workloadRef"))
-            if group != KINDS[manifest.kind] or borrows or hooks.events_of(manifest):
+            if group != KINDS[manifest.kind].group or borrows or hooks.events_of(manifest):
                 continue
             shape.check_metadata(manifest.data)
             labels.append(label_of(manifest))

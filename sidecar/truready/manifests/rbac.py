@@ -6,8 +6,9 @@ from typing import Any
 
 from truready.core.policy.check import Check
 from truready.core.policy.model import Policy
-from truready.core.policy.rules import as_list, as_value
+from truready.core.policy.rules import Rule, as_list, as_value, either, key, matches, text
 from truready.core.policy.values import scopes
+from truready.core.workload import KINDS
 from truready.manifests.fence import fence
 from truready.manifests.names import digest, fitted, metadata
 
@@ -18,6 +19,17 @@ RBAC_KINDS = [
     for kind in ("Role", "ClusterRole", "ValidatingAdmissionPolicy")
     for binding in ("", "Binding")
 ]
+
+_WATCHES = either(key("lease"), matches("^gate$", text(key("onFailure"))))
+#: What a gate or a lease check needs to see the workload, whose kind and name are not known here.
+WORKLOAD_RULES = (
+    Rule(["get"], "pods", when=_WATCHES),
+    Rule(["get", "list"], "replicasets.apps", when=_WATCHES),
+    *(
+        Rule(["get", "list", "watch"], f"{kind.plural}.{kind.group}", when=_WATCHES)
+        for kind in KINDS.values()
+    ),
+)
 
 _GROUP = "rbac.authorization.k8s.io"
 
@@ -72,7 +84,7 @@ def bound_role(name: str, place: str, rules: object, namespace: str, account: st
 def _needs(check: Check, policy: Policy, home: str) -> Iterator[tuple[str, Json]]:
     """Yield each rule with its namespace, or with an empty text for the whole cluster."""
     scope = check.scope(home, policy.lease.lease if policy.lease else "")
-    for rule in check.rules:
+    for rule in (*check.rules, *WORKLOAD_RULES):
         if not as_value(rule.when).of(scope):
             continue
         resource, url, places, names = (

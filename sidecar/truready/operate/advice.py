@@ -1,6 +1,7 @@
 """What is safe to do next, from a report."""
 
-from truready.operate.pods import Json, handover_of, leads
+from truready.operate.pods import leads, standing_of, status_of, trial_of
+from truready_controller.kube import Json
 
 
 def advise(report: Json) -> Json:
@@ -16,12 +17,13 @@ def why_wait(report: Json) -> str:
         return ""
     for pod in _pods(report, fallback["hash"]):
         # kubelet acts on a failing probe some seconds late.
-        if not (pod["ready"] and (pod["status"] or {}).get("ready", True)):
+        status = status_of(pod)
+        if not pod["ready"] or (status and not status["ready"]):
             return f"{pod['name']} is not Available, so a new release could get it deleted"
     if fallback["available"] < fallback["wanted"]:
         return f"revision {fallback['hash']} is not Available, so a new release could delete it"
     for pod in report["pods"]:
-        if handover_of(pod).get("trial"):
+        if trial_of(pod):
             return f"the trial of {pod['name']} may yet restart an old pod"
     return ""
 
@@ -44,7 +46,11 @@ def _undo(report: Json) -> str:
         return ""
     if rollout["state"] != "stalled" and "failed" not in _standings(report, rollout["revision"]):
         return ""
-    undo = f"kubectl -n {report['namespace']} rollout undo {report['target']}"
+    kind, _, name = report["target"].partition("/")
+    if kind == "rollout":
+        undo = f"kubectl argo rollouts -n {report['namespace']} undo {name}"
+    else:
+        undo = f"kubectl -n {report['namespace']} rollout undo {report['target']}"
     return f"{undo} --to-revision={fallback['number']}"
 
 
@@ -54,7 +60,7 @@ def _warnings(report: Json) -> list[str]:
         f"{pod['name']} leads although it is NotReady, and so keeps a Ready revision from its "
         "work; delete the pod, and add a `handover` to keep such pods out"
         for pod in report["pods"]
-        if leads(pod) and not (pod["ready"] or handover_of(pod)) and ready - {pod["revision"]}
+        if leads(pod) and not (pod["ready"] or standing_of(pod)) and ready - {pod["revision"]}
     ]
 
 
@@ -63,4 +69,4 @@ def _pods(report: Json, revision: str) -> list[Json]:
 
 
 def _standings(report: Json, revision: str) -> set[str]:
-    return {found["standing"] for pod in _pods(report, revision) if (found := handover_of(pod))}
+    return set(filter(None, map(standing_of, _pods(report, revision))))

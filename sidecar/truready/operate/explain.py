@@ -36,10 +36,10 @@ async def explain(
                     click.clear()
                 if report != last or redraws:
                     width = min(shutil.get_terminal_size((100, 0)).columns, 120)
-                    text = json.dumps(report, indent=None if watch else 2)
-                    text = (
-                        text if as_json else render(report, datetime.now(UTC), width) + "\n" * watch
-                    )
+                    if as_json:
+                        text = json.dumps(report, indent=None if watch else 2)
+                    else:
+                        text = render(report, datetime.now(UTC), width) + ("\n" if watch else "")
                     click.echo(text, color=False if os.environ.get("NO_COLOR") else None)
                 last = report
             if not watch:

@@ -1,47 +1,75 @@
 """Questions about one pod of a report."""
 
-from typing import Any
-
+from truready.core.status import Check, Handover, Status
 from truready.core.verdict import UNCONFIRMED_CODE
-
-Json = dict[str, Any]
+from truready_controller.kube import Json
 
 #: The codes of reasons that quote the controller's own error.
 _TELLING = ("PhaseFailed", "PhaseFailedBefore")
 
 
-def checks_of(pod: Json) -> list[Json]:
-    return list(pod["status"]["checks"]) if pod["status"] else []
+def status_of(pod: Json) -> Status | None:
+    """Return what its sidecar has answered."""
+    status: Status | None = pod["status"]
+    return status
 
 
-def failing(pod: Json) -> list[Json]:
+def checks_of(pod: Json) -> list[Check]:
+    return status["checks"] if (status := status_of(pod)) else []
+
+
+def failing(pod: Json) -> list[Check]:
     return [c for c in checks_of(pod) if c["state"] in ("failing", "pending", "excused")]
 
 
 def notes_of(pod: Json) -> list[str]:
     """Return the checks that tell nothing about the controller, each with why."""
-    silent = (c for c in checks_of(pod) if c.get("code") in (UNCONFIRMED_CODE, "NoQueues"))
+    silent = (c for c in checks_of(pod) if c["code"] in (UNCONFIRMED_CODE, "NoQueues"))
     return [f"{check['name']}: {check['reason']}" for check in silent]
 
 
+def warnings_of(pod: Json) -> dict[str, str]:
+    """Return each text with its code."""
+    status = status_of(pod)
+    return dict(zip(status["warnings"], status["warningCodes"], strict=False)) if status else {}
+
+
 def leads(pod: Json) -> bool:
-    return bool(pod["status"] and (pod["status"]["leadership"] or {}).get("role") == "leader")
+    status = status_of(pod)
+    return bool(status and status["leadership"] and status["leadership"]["role"] == "leader")
 
 
-def handover_of(pod: Json) -> Json:
-    return (pod["status"] or {}).get("handover") or {}
+def handover_of(pod: Json) -> Handover | None:
+    return status["handover"] if (status := status_of(pod)) else None
+
+
+def standing_of(pod: Json) -> str:
+    return handover["standing"] if (handover := handover_of(pod)) else ""
+
+
+def trial_of(pod: Json) -> str | None:
+    return handover["trial"] if (handover := handover_of(pod)) else None
+
+
+def failed_trial_of(pod: Json) -> str:
+    """Return why its revision has failed, or an empty text."""
+    handover = handover_of(pod)
+    if handover and handover["standing"] == "failed":
+        return f"revision {pod['revision']} failed its trial: {handover['reason']}"
+    return ""
 
 
 def mode_of(pod: Json) -> str:
-    """Sidecars of the first release say only whether they observe."""
-    if not (status := pod["status"]):
-        return ""
-    return str(status.get("mode") or ("observing" if status["observe"] else "enforcing"))
+    return status["mode"] if (status := status_of(pod)) else ""
+
+
+def version_of(pod: Json) -> str:
+    return status["version"] if (status := status_of(pod)) else ""
 
 
 def problem_of(pod: Json) -> str:
     """Return its most telling failure, or an empty text."""
     checks = failing(pod)
     # Of a controller that has exited, the phase that last failed says the most.
-    checks.sort(key=lambda check: (check["kind"] == "lease", check.get("code") not in _TELLING))
+    checks.sort(key=lambda check: (check["kind"] == "lease", check["code"] not in _TELLING))
     return "; ".join([*(f"{c['name']}: {c['reason']}" for c in checks[:1]), *pod["troubles"]])

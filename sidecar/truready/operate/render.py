@@ -7,7 +7,18 @@ from itertools import groupby
 
 from click import style
 
-from truready.operate.pods import Json, failing, handover_of, leads, mode_of, notes_of
+from truready.core.status import Check, Phase
+from truready.operate.pods import (
+    failing,
+    handover_of,
+    leads,
+    mode_of,
+    notes_of,
+    standing_of,
+    status_of,
+)
+from truready.operate.target import WORKLOADS
+from truready_controller.kube import Json
 
 _BAR = 28
 _LOGS = "kubectl -n {namespace} logs {pod}"
@@ -53,11 +64,14 @@ def _summary(report: Json) -> Iterator[str]:
     if lease := report.get("lease"):
         yield f"Leader    {lease['holder'] or style('nobody', 'red')}, by the Lease {lease['name']}"
         for entry in lease["revisions"]:
-            why = f": {entry['reason']}" * bool(entry["reason"])
+            why = f": {entry['reason']}" if entry["reason"] else ""
             yield f"          revision {entry['revision']} is {entry['standing']}{why}"
     for pod in report["pods"]:
-        if stage := handover_of(pod).get("trial"):
-            doing = "leads on trial" if stage == "leading" else "has asked for the Lease"
+        handover = handover_of(pod)
+        if handover and handover["opposed"] and handover["trial"]:
+            doing = (
+                "leads on trial" if handover["trial"] == "leading" else "has asked for the Lease"
+            )
             yield f"Handover  {pod['name']} {doing}"
     advice = report["advice"]
     yield from (f"{style('Warning', 'yellow')}   {text}" for text in advice["warnings"])
@@ -71,7 +85,7 @@ def _revision(revision: str | None, pods: list[Json], rollout: Json | None) -> s
     notes = []
     if rollout and rollout["revision"]:
         notes.append("new" if revision == rollout["revision"] else "old")
-    standing = next(filter(None, (handover_of(pod).get("standing") for pod in pods)), None)
+    standing = next(filter(None, map(standing_of, pods)), None)
     if standing:
         notes.append("failed its trial" if standing == "failed" else standing)
     title = f"Revision {revision}" if revision else "Pods"
@@ -85,9 +99,11 @@ def _pod(pod: Json, report: Json, now: datetime, width: int) -> Iterator[str]:
         )
 
     state = "Terminating" if pod["leaving"] else "Ready" if pod["ready"] else "NotReady"
-    facts = [style(state, "green" if state == "Ready" else "red"), *["leader"] * leads(pod)]
+    facts = [style(state, "green" if state == "Ready" else "red")]
+    if leads(pod):
+        facts.append("leader")
     if pod["restarts"]:
-        facts.append(f"{pod['restarts']} restart{'s' * (pod['restarts'] > 1)}")
+        facts.append(f"{pod['restarts']} restart{'s' if pod['restarts'] > 1 else ''}")
     mode = mode_of(pod)
     if mode in _MODES:
         facts.append(_MODES[mode])
@@ -99,47 +115,49 @@ def _pod(pod: Json, report: Json, now: datetime, width: int) -> Iterator[str]:
         mark = style("x", "red") if event["type"] == "Warning" else "-"
         yield f"    {mark} {event['reason']} (an Event, {age} ago)"
         yield from wrap(event["message"])
-    by_reason: dict[str, list[Json]] = {}
+    by_reason: dict[str, list[Check]] = {}
     for check in failing(pod):
         if (check["state"], check["onFailure"]) != ("pending", "warn"):
             by_reason.setdefault(check["reason"], []).append(check)
     for reason, checks in by_reason.items():
         check = checks[0]
-        # Sidecars of the first release do not say whether a check blocks.
         is_mild = check["onFailure"] == "warn" or check["state"] == "excused"
-        only_warns = not (is_mild or check.get("blocks", True) or mode in _MODES)
+        only_warns = not (is_mild or check["blocks"] or mode in _MODES)
         is_mild |= only_warns
         mark = style("!", "yellow") if is_mild else style("x", "red")
         age = _span((now - datetime.fromisoformat(check["since"])).total_seconds())
-        notes = ", stale" * check["stale"] + ", only a warning" * only_warns
+        notes = ", stale" if check["stale"] else ""
+        if only_warns:
+            notes += ", only a warning"
         names = ", ".join(each["name"] for each in checks)
         yield f"    {mark} {names} ({check['state']} for {age}{notes})"
         yield from wrap(reason)
         yield style(f"        fix: {_fix(check, pod, report)}", "cyan")
     yield from (f"    - note: {text}" for text in notes_of(pod))
-    if pod["status"]:
-        yield from (f"    {style('!', 'yellow')} {text}" for text in pod["status"]["warnings"])
-        yield from _timeline(pod["status"]["phases"], now)
+    if status := status_of(pod):
+        yield from (f"    {style('!', 'yellow')} {text}" for text in status["warnings"])
+        yield from _timeline(status["phases"], now)
     for log in pod.get("logs", []):
-        yield f"    the end of the log of {log['container']}{', before it exited' * log['exited']}:"
+        when = ", before it exited" if log["exited"] else ""
+        yield f"    the end of the log of {log['container']}{when}:"
         yield from (f"      | {line}" for line in log["lines"])
 
 
-def _fix(check: Json, pod: Json, report: Json) -> str:
+def _fix(check: Check, pod: Json, report: Json) -> str:
     kind, target = check["kind"], report["target"]
-    if kind == "lease" and handover_of(pod).get("standing") == "failed":
+    if kind == "lease" and standing_of(pod) == "failed":
         kind = "trial"
-    return _FIXES.get(kind, _LOGS + " --previous" * bool(pod["restarts"])).format(
+    if target.partition("/")[0] not in WORKLOADS:
+        target = "lease/NAME"
+    return _FIXES.get(kind, f"{_LOGS} --previous" if pod["restarts"] else _LOGS).format(
         namespace=report["namespace"],
         pod=pod["name"],
         account=pod["serviceAccount"],
-        target=target.replace("deployment/", "deploy/")
-        if target.startswith("deployment/")
-        else "lease/NAME",
+        target=target.replace("deployment/", "deploy/"),
     )
 
 
-def _timeline(phases: list[Json], now: datetime) -> Iterator[str]:
+def _timeline(phases: list[Phase], now: datetime) -> Iterator[str]:
     """One bar a phase. The waits between phases, as for the Lease, are left out."""
     spans = {}
     for phase in phases:
@@ -163,7 +181,9 @@ def _timeline(phases: list[Json], now: datetime) -> Iterator[str]:
             left, right = (round(busy_until(moment) * scale) for moment in span)
             filled = style("█" * max(right - left, 1), _COLOURS.get(phase["state"]))
             bar = " " * left + filled + " " * (_BAR - max(right, left + 1))
-            note = _span(span[1] - span[0]) + f" {phase['state']}" * (phase["state"] != "done")
+            note = _span(span[1] - span[0])
+            if phase["state"] != "done":
+                note += f" {phase['state']}"
         yield f"    {phase['name']:{column}} |{bar}| {note}"
 
 

@@ -3,14 +3,18 @@
 import asyncio
 from http import HTTPStatus
 
+from pydantic import TypeAdapter, ValidationError
+
+from truready.core.pod import revision_of
+from truready.core.status import Status
+from truready.core.workload import KINDS, is_observed, replica_sets_of, selector_of
 from truready.errors import InputError
 from truready.manifests.inject.containers import sidecar_in
-from truready.manifests.inject.patch import at
+from truready.manifests.patch import at
 from truready.manifests.text.tree import copied
 from truready.operate.advice import advise
-from truready.operate.fallback import events_of, lease_of
-from truready.operate.logs import logs_of
 from truready.operate.target import Target
+from truready.operate.traces import events_of, lease_of, logs_of
 from truready_controller.defaults import HTTP_PORT, SIDECAR_CONTAINER
 from truready_controller.kube import TIMEOUT, Json
 from truready_controller.kube.api import Api
@@ -22,8 +26,7 @@ from truready_controller.text import one_line
 NO_SIDECAR, FORBIDDEN, UNREACHABLE = "NoSidecar", "ProxyForbidden", "SidecarUnreachable"
 
 _AT_ONCE = 8
-_NUMBER = ("metadata", "annotations", "deployment.kubernetes.io/revision")
-_OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+_STATUS = TypeAdapter(Status)
 
 
 async def gather(api: Api, target: Target, *, logs: bool = False) -> Json:
@@ -37,7 +40,7 @@ async def gather(api: Api, target: Target, *, logs: bool = False) -> Json:
         if not pods:
             raise InputError(f"there are no {target} in {namespace}")
     else:
-        owner = await api.get(resource_path("apps/v1", f"{target.kind}s", namespace, target.name))
+        owner = await api.get(target.path(namespace))
         rollout = rollout_of(owner) | await _revisions(api, owner)
         pods = await pods_of(api, owner)
     turns = asyncio.Semaphore(_AT_ONCE)
@@ -62,43 +65,42 @@ async def gather(api: Api, target: Target, *, logs: bool = False) -> Json:
 
 async def pods_of(api: Api, owner: Json) -> list[Json]:
     path = resource_path("v1", "pods", owner["metadata"]["namespace"])
-    return [pod async for pod in api.items(path, _its_own(owner))]
+    return [pod async for pod in api.items(path, {"labelSelector": selector_of(owner)})]
+
+
+async def template_source(api: Api, workload: Json) -> Json:
+    """Return the object that has the pod template. An Argo Rollout can borrow a Deployment's."""
+    if not (reference := workload["spec"].get("workloadRef")):
+        return workload
+    path = resource_path(
+        "apps/v1", f"{reference['kind'].lower()}s", workload["metadata"]["namespace"]
+    )
+    return await api.get(f"{path}/{reference['name']}")
 
 
 async def describe_pod(api: Api, pod: Json, timeout: float = TIMEOUT) -> Json:
     return _pod(pod) | await _ask_sidecar(api, pod, timeout)
 
 
-def _its_own(owner: Json) -> dict[str, str]:
-    return {"labelSelector": _selector(owner["spec"]["selector"])}
-
-
-def _selector(selector: Json) -> str:
-    terms = [f"{key}={value}" for key, value in selector.get("matchLabels", {}).items()]
-    for term in selector.get("matchExpressions", []):
-        terms.append(
-            _OPERATORS[term["operator"]].format(term["key"], ",".join(term.get("values", [])))
-        )
-    return ",".join(terms)
-
-
 def rollout_of(owner: Json) -> Json:
-    status = owner["status"]
+    status = owner.get("status", {})
     if owner["kind"] == "DaemonSet":
         wanted = status["desiredNumberScheduled"]
         keys = ("currentNumberScheduled", "updatedNumberScheduled", "numberAvailable")
     else:
-        wanted, keys = (
-            owner["spec"]["replicas"],
-            ("replicas", "updatedReplicas", "availableReplicas"),
-        )
+        wanted = owner["spec"].get("replicas", 1)
+        keys = ("replicas", "updatedReplicas", "availableReplicas")
     present, updated, available = (status.get(key, 0) for key in keys)
-    is_seen = status.get("observedGeneration", 0) >= owner["metadata"]["generation"]
+    is_seen = is_observed(owner)
     reasons = [condition.get("reason") for condition in status.get("conditions", [])]
-    if is_seen and present == updated == available == wanted:
+    # Only an Argo Rollout has a phase. It can be paused with every pod in place, or be aborted.
+    phase = status.get("phase", "Healthy")
+    if is_seen and present == updated == available == wanted and phase == "Healthy":
         state = "complete"
+    elif is_seen and ("ProgressDeadlineExceeded" in reasons or phase == "Degraded"):
+        state = "stalled"
     else:
-        state = "stalled" if is_seen and "ProgressDeadlineExceeded" in reasons else "under way"
+        state = "under way"
     # Such as a pod that the injector, or Pod Security, has refused.
     failure = next(
         (c["message"] for c in status.get("conditions", []) if c["type"] == "ReplicaFailure"), ""
@@ -108,22 +110,18 @@ def rollout_of(owner: Json) -> Json:
 
 
 async def _revisions(api: Api, owner: Json) -> Json:
-    """Return the newest revision, and all those of a Deployment."""
-    if owner["kind"] != "Deployment":
+    """Return the newest revision, and all those that have a ReplicaSet."""
+    kind, metadata = KINDS[owner["kind"]], owner["metadata"]
+    if not kind.number_key:
         return {"revision": owner["status"].get("updateRevision"), "revisions": []}
-    path = resource_path("apps/v1", "replicasets", owner["metadata"]["namespace"])
-    listed = await api.get(path, _its_own(owner))
+    path = resource_path("apps/v1", "replicasets", metadata["namespace"])
+    listed = await api.get(path, {"labelSelector": selector_of(owner)})
     revisions = [
-        {
-            "hash": found["metadata"]["labels"]["pod-template-hash"],
-            "number": int(at(found, _NUMBER) or 0),
-            "wanted": found["spec"]["replicas"],
-            "available": found["status"].get("availableReplicas", 0),
-        }
-        for found in listed["items"]
-        if at(found, ("metadata", "ownerReferences", 0, "uid")) == owner["metadata"]["uid"]
+        {"hash": s.revision, "number": s.number, "wanted": s.replicas, "available": s.available}
+        for s in replica_sets_of(kind, owner, listed["items"])
     ]
-    newest = (found["hash"] for found in revisions if str(found["number"]) == at(owner, _NUMBER))
+    number = at(metadata, ("annotations", kind.number_key))
+    newest = (found["hash"] for found in revisions if str(found["number"]) == number)
     return {"revision": next(newest, None), "revisions": revisions}
 
 
@@ -137,7 +135,7 @@ def _pod(pod: Json) -> Json:
         troubles.append(f"it is not scheduled: {conditions['PodScheduled'].get('message', '')}")
     return {
         "name": pod["metadata"]["name"],
-        "revision": labels.get("pod-template-hash") or labels.get("controller-revision-hash"),
+        "revision": revision_of(labels) or None,
         "ready": at(conditions, ("Ready", "status")) == "True",
         "leaving": "deletionTimestamp" in pod["metadata"],
         "restarts": sum(container["restartCount"] for container in own),
@@ -166,16 +164,17 @@ async def _ask_sidecar(api: Api, pod: Json, timeout: float) -> Json:
     name = f"{pod['metadata']['name']}:{ports.get('truready-http', HTTP_PORT)}"
     path = resource_path("v1", "pods", pod["metadata"]["namespace"], f"{name}/proxy/status")
     try:
-        status = await api.request("GET", path, timeout=timeout)
+        status = await api.text(path, timeout=timeout)
     except ApiError as error:
         if error.status == HTTPStatus.FORBIDDEN:
             code, why = FORBIDDEN, "access is denied: asking its sidecar needs `get` on pods/proxy"
         else:
             code, why = UNREACHABLE, f"its sidecar cannot be reached ({error})"
         return _unknown(code, why)
-    if not isinstance(status, dict) or not {"checks", "phases", "leadership"} <= status.keys():
+    try:
+        return {"status": _STATUS.validate_json(status), "unknown": "", "unknownCode": ""}
+    except ValidationError:
         return _unknown(UNREACHABLE, "something other than truready answers on its port")
-    return {"status": status, "unknown": "", "unknownCode": ""}
 
 
 def _unknown(code: str, reason: str) -> Json:

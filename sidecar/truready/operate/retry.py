@@ -2,11 +2,12 @@
 
 from http import HTTPStatus
 
-from truready.core.election.names import mark_for
-from truready.core.handover import record
-from truready.core.policy.lease import ANY_LEASE
+from truready.core.election import record
+from truready.core.policy.lease_options import ANY_LEASE
+from truready.core.suspension import short_name
 from truready.errors import InputError
 from truready.manifests.inject.containers import policy_in
+from truready.operate.report import template_source
 from truready.operate.target import Access, Target
 from truready.policy.load import load_policy
 from truready_controller.kube.api import Api
@@ -21,25 +22,26 @@ async def allow_retry(access: Access, target: Target, revision: str | None) -> l
     """Return the revisions that were reset."""
     async with access.connect() as api:
         lease = api.namespace, target.name
-        if target.kind == "deployment":
-            lease = await _lease_of(api, *lease)
+        if target.kind != "lease":
+            lease = await _lease_of(api, target)
         return await _reset(api, *lease, revision)
 
 
-async def _lease_of(api: Api, namespace: str, name: str) -> tuple[str, str]:
-    deployment = await api.get(f"/apis/apps/v1/namespaces/{namespace}/deployments/{name}")
-    if text := policy_in(deployment["spec"]["template"]):
-        lease = load_policy(text.encode(), f"deploy/{name}").lease
+async def _lease_of(api: Api, target: Target) -> tuple[str, str]:
+    namespace, name = api.namespace, target.name
+    source = await template_source(api, await api.get(target.path(namespace)))
+    if text := policy_in(source["spec"]["template"]):
+        lease = load_policy(text.encode(), str(target)).lease
         if lease and lease.handover:
             namespace = lease.namespace or namespace
             if lease.lease != ANY_LEASE:
                 return namespace, lease.lease
-            query = {"labelSelector": f"{record.MARK}={mark_for(name)}"}
+            query = {"labelSelector": f"{record.MARK}={short_name(name)}"}
             if marked := (await api.get(leases_path(namespace), query))["items"]:
                 newest = max(marked, key=lambda found: LeaseRecord.of(found).renewed)
                 return namespace, newest["metadata"]["name"]
-            raise InputError(f"no Lease in {namespace} is marked as that of deploy/{name}")
-    raise InputError(f"deploy/{name} shows no policy with `handover`; name the Lease as lease/NAME")
+            raise InputError(f"no Lease in {namespace} is marked as that of {target}")
+    raise InputError(f"{target} shows no policy with `handover`; name the Lease as lease/NAME")
 
 
 async def _reset(api: Api, namespace: str, name: str, revision: str | None) -> list[str]:

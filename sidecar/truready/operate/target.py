@@ -5,11 +5,16 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from truready.core.workload import KINDS
 from truready.errors import InputError
 from truready_controller.kube.errors import ApiError, CredentialsError
+from truready_controller.kube.paths import resource_path
 
 if TYPE_CHECKING:
     from truready_controller.kube.api import Api
+
+#: By the name that a target gives them.
+WORKLOADS = {kind.name.lower(): kind for kind in KINDS.values()}
 
 _CAUSES = {401: "the login has expired, or is not valid: ", 403: "access is denied: "}
 
@@ -24,6 +29,11 @@ class Target:
 
     def __str__(self) -> str:
         return f"pods with {self.name}" if self.kind == "selector" else f"{self.kind}/{self.name}"
+
+    def path(self, usual_namespace: str) -> str:
+        """Return the API's path of a workload."""
+        kind, namespace = WORKLOADS[self.kind], self.namespace or usual_namespace
+        return resource_path(kind.api_version, kind.plural, namespace, self.name)
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,22 @@ from http import HTTPStatus
 
 import click
 
-from truready.core.work.settling import Queues, Settling, is_evidence
+from truready.core import status as model
+from truready.core.settling import Queues, Settling, is_evidence
 from truready.errors import InputError
 from truready.operate.advice import why_wait
-from truready.operate.pods import Json, checks_of, handover_of, leads, notes_of, problem_of
+from truready.operate.pods import (
+    checks_of,
+    failed_trial_of,
+    leads,
+    notes_of,
+    problem_of,
+    standing_of,
+    warnings_of,
+)
 from truready.operate.report import FORBIDDEN, NO_SIDECAR, gather
 from truready.operate.target import Access, Target
+from truready_controller.kube import Json
 from truready_controller.kube.api import Api
 from truready_controller.kube.errors import Unanswered
 
@@ -60,9 +70,8 @@ class Verifier:
         for pod in pods:
             if pod["unknownCode"] in (NO_SIDECAR, FORBIDDEN):
                 raise InputError(f"cannot verify {pod['name']}: {pod['unknown']}")
-            if handover_of(pod).get("standing") == "failed":
-                reason = handover_of(pod)["reason"]
-                self.failure = f"revision {pod['revision']} failed its trial: {reason}"
+            if failed_trial_of(pod):
+                self.failure = failed_trial_of(pod)
                 return self._fail_once_safe(self.failure, report, now)
         for pod in filter(problem_of, pods):
             return f"{pod['name']}: {'; '.join(filter(None, [problem_of(pod), _doubt(pod)]))}"
@@ -77,10 +86,10 @@ class Verifier:
         if not pods[0]["status"]["leadership"]:
             return ""
         # With `lease: "*"` there may be no election, and then any pod stands for the leader.
-        unled = (pod for pod in pods if _NO_LEASE & {*pod["status"].get("warningCodes", [])})
+        unled = (pod for pod in pods if _NO_LEASE & {*warnings_of(pod).values()})
         if not (leader := next(filter(leads, pods), None) or next(unled, None)):
             return "no pod of the new revision leads yet"
-        if handover_of(leader).get("standing") == "proven":
+        if standing_of(leader) == "proven":
             return ""
         # With no trial behind it, a leader must last: one that crashes can look well for a moment.
         self._term = (leader["status"]["leadership"]["holder"], leader["restarts"])
@@ -94,7 +103,7 @@ class Verifier:
         self._safe_since = math.inf if wait else min(self._safe_since, now)
         if now - self._safe_since >= _STEADY:
             raise ReleaseFailed(failure)
-        return f"{failure}; it is not yet safe to push" + f": {wait}" * bool(wait)
+        return f"{failure}; it is not yet safe to push" + (f": {wait}" if wait else "")
 
     def _settling(self, leader: Json, elapsed: float) -> str:
         checks = checks_of(leader)
@@ -103,7 +112,7 @@ class Verifier:
             for c in checks
         )
         settling = Settling.of(self._settle, _USUAL_SETTLING, has_evidence=has_evidence)
-        readings = [_queues(check.get("queues")) for check in checks if check["kind"] == "progress"]
+        readings = [_queues(check["queues"]) for check in checks if check["kind"] == "progress"]
         subject = leader["name"] + (" leads" if leads(leader) else " runs")
         if stall := settling.stall(elapsed, readings):
             raise ReleaseFailed(f"{subject}, but {stall}")
@@ -116,9 +125,10 @@ class Verifier:
         return f"{subject}, and must stay well for {settling.longest:g}s"
 
 
-def _queues(shown: Json | None) -> Queues | None:
-    keys = ("allWorked", "slowest", "stuckFor", "within")
-    return Queues(*(shown[key] for key in keys)) if shown else None
+def _queues(shown: model.Queues | None) -> Queues | None:
+    if shown is None:
+        return None
+    return Queues(shown["allWorked"], shown["slowest"], shown["stuckFor"], shown["within"])
 
 
 def _doubt(pod: Json) -> str:

@@ -11,13 +11,13 @@ from typing import Protocol, TypeVar
 
 from pydantic import JsonValue
 
-from truready.core.actions import Action
+from truready.core.election.actions import Action
+from truready.core.election.handover import HandoverStatus
 from truready.core.election.lease import LeaseStatus
 from truready.core.evaluator import Evaluator
 from truready.core.events import Event, PhaseDetail, Stopping
-from truready.core.handover.status import HandoverStatus
+from truready.core.settling import Queues
 from truready.core.verdict import Result, Verdict
-from truready.core.work.settling import Queues
 from truready.runtime.state_file import StateFile
 
 log = logging.getLogger("truready")

@@ -5,7 +5,6 @@ import contextlib
 from pathlib import Path
 
 from truready.core import suspension
-from truready.core.election.names import workload_name
 from truready.core.events import SwitchSeen
 from truready.runtime.store import Store
 from truready.settings import Pod
@@ -16,16 +15,16 @@ _LONGEST_VALUE = 100
 
 class Switch:
     def __init__(self, folder: Path, pod: Pod, store: Store) -> None:
-        self._files = [folder / key for key in suspension.keys_for(workload_name(pod))]
+        self._files = [folder / key for key in suspension.keys_for(suspension.workload_name(pod))]
         self._store = store
-        self._last = SwitchSeen("", ())
+        self._last: SwitchSeen | None = None
 
     def look(self) -> None:
         values = {}
         for path in self._files:
             with contextlib.suppress(OSError), path.open("rb") as file:
                 values[path.name] = file.read(_LONGEST_VALUE).decode("utf-8-sig", "replace")
-        seen = SwitchSeen(*suspension.read(values, self._store.clock.time()))
+        seen = suspension.read(values, self._store.clock.time())
         if seen != self._last:
             self._last = seen
             self._store.post(seen)

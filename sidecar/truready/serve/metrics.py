@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from truready import __version__
-from truready.core.handover.record import Standing
+from truready.core.election.record import Standing
 from truready.core.verdict import Role, State
 from truready.runtime.store import Store
 

@@ -1,29 +1,32 @@
 """/status: everything that the sidecar knows, as JSON."""
 
 from datetime import UTC, datetime
-from typing import Any
 
 from truready import __version__
-from truready.core.handover.status import HandoverStatus
+from truready.core import status as model
+from truready.core.election.handover import HandoverStatus
 from truready.core.policy.model import Policy
+from truready.core.settling import Queues
 from truready.core.verdict import ProbeName, Result
-from truready.core.work.settling import Queues
 from truready.runtime.store import Store
 from truready.settings import Settings
 from truready_controller.text import one_line
 
 
-def mode(store: Store, settings: Settings) -> str:
+def mode(store: Store, settings: Settings) -> model.Mode:
     if store.verdict.suspended_until:
         return "suspended"
     return "observing" if settings.observe else "enforcing"
 
 
-def status(store: Store, policy: Policy, settings: Settings) -> dict[str, Any]:
-    verdict = store.verdict
+def status(store: Store, policy: Policy, settings: Settings) -> model.Status:
+    verdict, pod = store.verdict, settings.pod
     return {
         "pod": {
-            key: getattr(settings.pod, key) for key in ("name", "namespace", "uid", "revision")
+            "name": pod.name,
+            "namespace": pod.namespace,
+            "uid": pod.uid,
+            "revision": pod.revision,
         },
         "version": __version__,
         "mode": mode(store, settings),
@@ -33,8 +36,8 @@ def status(store: Store, policy: Policy, settings: Settings) -> dict[str, Any]:
         "ready": verdict.probes[ProbeName.READINESS].ok,
         "live": verdict.probes[ProbeName.LIVENESS].ok,
         "started": verdict.probes[ProbeName.STARTUP].ok,
-        "leadership": verdict.role and {"role": verdict.role, "holder": verdict.holder},
-        "handover": store.handover and _handover(store.handover),
+        "leadership": {"role": verdict.role, "holder": verdict.holder} if verdict.role else None,
+        "handover": _handover(store.handover) if store.handover else None,
         "checks": [
             {
                 "name": check.name,
@@ -57,8 +60,8 @@ def status(store: Store, policy: Policy, settings: Settings) -> dict[str, Any]:
                 "name": phase.name,
                 "state": phase.state,
                 "message": phase.message,
-                "startedAt": _stamp(phase.started),
-                "finishedAt": _stamp(phase.finished),
+                "startedAt": None if phase.started is None else _stamp(phase.started),
+                "finishedAt": None if phase.finished is None else _stamp(phase.finished),
             }
             for phase in store.phases
         ],
@@ -67,19 +70,19 @@ def status(store: Store, policy: Policy, settings: Settings) -> dict[str, Any]:
     }
 
 
-def _handover(handover: HandoverStatus) -> dict[str, Any]:
+def _handover(handover: HandoverStatus) -> model.Handover:
     entry, trial = handover.entry, handover.trial
     return {
         "state": handover.state,
         "standing": entry.standing,
         "code": entry.code,
         "reason": entry.reason,
-        "opposed": handover.opposed,
-        "trial": trial and ("leading" if trial.holder else "asking"),
+        "opposed": handover.needs_proof,
+        "trial": ("leading" if trial.holder else "asking") if trial else None,
     }
 
 
-def _queues(queues: Queues | None) -> dict[str, Any] | None:
+def _queues(queues: Queues | None) -> model.Queues | None:
     if queues is None:
         return None
     return {
@@ -90,7 +93,7 @@ def _queues(queues: Queues | None) -> dict[str, Any] | None:
     }
 
 
-def _result(result: Result) -> dict[str, Any]:
+def _result(result: Result) -> model.Result:
     return {
         "state": result.state,
         "code": result.code,
@@ -99,7 +102,5 @@ def _result(result: Result) -> dict[str, Any]:
     }
 
 
-def _stamp(at: float | None) -> str | None:
-    if at is None:
-        return None
+def _stamp(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds")

@@ -30,7 +30,8 @@ leaderElection:
   retryPeriod: 2s
 
 # As PEM. The certificate is for RELEASE.NAMESPACE.svc.
-tls: {ca: "", certificate: "", key: ""}
+tls: {ca: "", certificate: "", key: "", secretSuffix: ""}
+validatePath: /validate
 
 livenessProbe:
   httpGet: {path: /healthz, port: 8081}

@@ -36,14 +36,6 @@
       "names" (or (dig "among" "" $check) (list))
       "namespaces" (or (dig "namespace" "" $check) $home)) }}
   {{- end }}
-  {{- if (or (dig "handover" "" $check) (dig "release" "" $check)) }}
-    {{- include "truready.rule" (dict
-      "verbs" (list "get")
-      "resource" "pods"
-      "url" ""
-      "names" (list)
-      "namespaces" $home) }}
-  {{- end }}
   {{- if (regexMatch "^[^*]" (print (dig "lease" "" $check))) }}
     {{- include "truready.rule" (dict
       "verbs" (list "list")
@@ -52,9 +44,9 @@
       "names" (or (dig "among" "" $check) (list))
       "namespaces" (or (dig "namespace" "" $check) $home)) }}
   {{- end }}
-  {{- if (regexMatch "^forced$" (print (dig "handover" "" $check))) }}
+  {{- if true }}
     {{- include "truready.rule" (dict
-      "verbs" (list "list")
+      "verbs" (list "list" "watch")
       "resource" "pods"
       "url" ""
       "names" (list)
@@ -133,6 +125,54 @@
       "namespaces" (or (dig "namespace" "" $check) $home)) }}
   {{- end }}
 {{- end }}
+  {{- if (or (dig "lease" "" $check) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
+    {{- include "truready.rule" (dict
+      "verbs" (list "get")
+      "resource" "pods"
+      "url" ""
+      "names" (list)
+      "namespaces" $home) }}
+  {{- end }}
+  {{- if (or (dig "lease" "" $check) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
+    {{- include "truready.rule" (dict
+      "verbs" (list "get" "list")
+      "resource" "replicasets.apps"
+      "url" ""
+      "names" (list)
+      "namespaces" $home) }}
+  {{- end }}
+  {{- if (or (dig "lease" "" $check) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
+    {{- include "truready.rule" (dict
+      "verbs" (list "get" "list" "watch")
+      "resource" "deployments.apps"
+      "url" ""
+      "names" (list)
+      "namespaces" $home) }}
+  {{- end }}
+  {{- if (or (dig "lease" "" $check) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
+    {{- include "truready.rule" (dict
+      "verbs" (list "get" "list" "watch")
+      "resource" "statefulsets.apps"
+      "url" ""
+      "names" (list)
+      "namespaces" $home) }}
+  {{- end }}
+  {{- if (or (dig "lease" "" $check) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
+    {{- include "truready.rule" (dict
+      "verbs" (list "get" "list" "watch")
+      "resource" "daemonsets.apps"
+      "url" ""
+      "names" (list)
+      "namespaces" $home) }}
+  {{- end }}
+  {{- if (or (dig "lease" "" $check) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
+    {{- include "truready.rule" (dict
+      "verbs" (list "get" "list" "watch")
+      "resource" "rollouts.argoproj.io"
+      "url" ""
+      "names" (list)
+      "namespaces" $home) }}
+  {{- end }}
 {{- end }}
 
 {{/* What marks an object as truready's. */}}

@@ -7,8 +7,8 @@ from http import HTTPStatus
 
 from truready.checks.canary import CanaryCheck
 from truready.checks.canary.objects import Canaries
+from truready.core.election.handover import HandoverStatus, TrialStatus
 from truready.core.events import Checked, Finding, Outcome, passing
-from truready.core.handover.status import HandoverStatus, TrialStatus
 from truready.core.work.expectation import unmet
 from truready.runtime.jobs import RETRY, Context, Job, api_finding, pause, run_until
 from truready_controller.kube.errors import ApiError, Unanswered
@@ -70,7 +70,7 @@ class _Runner:
 
         def needed() -> bool:
             handover = self._handover
-            return handover.opposed and not (handover.passed or handover.trial)
+            return handover.needs_proof and not (handover.passed or handover.trial)
 
         await self._store.upon(needed)
         while True:

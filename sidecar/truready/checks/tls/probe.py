@@ -10,12 +10,16 @@ from pydantic import TypeAdapter
 
 from truready.checks.tls import TlsCheck
 from truready.checks.tls.handshake import Handshake, look
+from truready.checks.tls.old_pods import lack_of
 from truready.checks.tls.trusts import Trust, Unread, read_trusts, source_of
-from truready.core.events import Checked, Finding, Outcome, Restart
+from truready.core.events import Checked, Finding, OldPodsCompared, Outcome, Restart
+from truready.core.pod import Peer
 from truready.runtime.jobs import RETRY, Context, Job, Retries, pause, rest_for
 from truready.settings import Address
 
 _PASSING_PAUSE = 2.0
+#: A release may apply its webhook configuration after its pods have started.
+_REST_ON_TRIAL = 5.0
 #: What a newer bundle could mend.
 _BUNDLE_CODES = ("CaNotTrusted", "CaExpired")
 _VOID = Finding(Outcome.IDLE, "NotChecked", "not checked yet")
@@ -40,6 +44,9 @@ class _Prober:
         self._read_at = -math.inf
         #: The last real answer.
         self._last = _VOID
+        self._address = Address(context.pod.ip, check.tls)
+        #: The trusts and the old pods that were last compared.
+        self._compared: object = None
 
     async def run(self) -> None:
         retries = Retries(self._check, self._store)
@@ -48,12 +55,29 @@ class _Prober:
             self._store.post(*(Checked(self._check.name, finding) for finding in findings))
             unsure = (Outcome.UNKNOWN, Outcome.FORBIDDEN)
             self._last = self._last if findings[0].outcome in unsure else findings[0]
+            if findings[0].outcome is Outcome.PASS and self._check.needs_api:
+                await self._compare()
             await pause(_PASSING_PAUSE if findings[0].outcome is Outcome.PASS else retries.next())
+
+    @property
+    def _old_pods(self) -> list[Peer]:
+        handover = self._store.handover
+        return [pod for pod in handover.protected if pod.ip] if handover else []
+
+    async def _compare(self) -> None:
+        """Only on a change, since each call is a line in the old controller's log."""
+        pods, trusts, handover = self._old_pods, self._trusts or [], self._store.handover
+        subjects = trusts, [(pod.name, pod.ready) for pod in pods]
+        if handover and handover.needs_proof and subjects != self._compared:
+            lack = await lack_of(pods, self._address, trusts) if trusts else ""
+            self._compared = subjects
+            self._store.post(OldPodsCompared(self._check.name, lack))
 
     async def _look(self) -> list[Finding]:
         """Return the handshake's finding, that of a failed read, or both in that order."""
         handshake = await self._shake()
-        is_fresh = time.monotonic() - self._read_at < self._rest
+        rest = min(self._rest, _REST_ON_TRIAL) if self._old_pods else self._rest
+        is_fresh = time.monotonic() - self._read_at < rest
         passes = handshake.finding.outcome is Outcome.PASS
         if not self._check.needs_api or _needs_no_trusts(handshake) or (passes and is_fresh):
             return [handshake.finding]
@@ -72,7 +96,7 @@ class _Prober:
         return [handshake.finding, unread]
 
     async def _shake(self) -> Handshake:
-        handshake = await look(Address(self._context.pod.ip, self._check.tls), self._trusts or [])
+        handshake = await look(self._address, self._trusts or [])
         if handshake.expiry is not None:
             self._store.expiries[self._check.name] = handshake.expiry
         return handshake

@@ -3,7 +3,7 @@
 import base64
 import contextlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
@@ -29,6 +29,8 @@ class Trust:
     source: str
     host: str
     bundle: str
+    #: Those that it calls.
+    paths: tuple[str, ...] = ()
 
     @property
     def authorities(self) -> list[x509.Certificate]:
@@ -74,7 +76,12 @@ async def read_trusts(check: TlsCheck, context: Context) -> list[Trust]:
         clients = [c for c in hooks if c.get("service", {}).get("namespace") == home] or hooks
         if not clients:
             raise _not_found(f"{source} has no webhooks")
-    return list(dict.fromkeys(_trust(source, client) for client in clients))
+    paths_of: dict[Trust, list[str]] = {}
+    for client in clients:
+        called = paths_of.setdefault(_trust(source, client), [])
+        if path := client.get("service", {}).get("path"):
+            called.append(path)
+    return [replace(trust, paths=tuple(sorted({*called}))) for trust, called in paths_of.items()]
 
 
 async def _get(context: Context, source: str, *paths: str) -> list[Json]:

@@ -1,27 +1,145 @@
 """What leading, or not, makes of the checks' own results."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 from truready.core import events
-from truready.core.actions import Action, ReadPod, ReleaseLease
-from truready.core.election.leader_only import Evidence, LeaderOnly
+from truready.core.election.actions import Action, ReadPod, ReleaseLease
+from truready.core.election.handover import Handover
 from truready.core.election.lease import LeaseView
-from truready.core.election.other_leases import OtherLeases
+from truready.core.election.release import EarlyRelease
+from truready.core.election.trial import Health, OnTrial
 from truready.core.events import Event, Finding, Outcome
-from truready.core.handover.inputs import Health
-from truready.core.handover.machine import Handover
-from truready.core.handover.states import OnTrial
+from truready.core.health.checkpoint import Checkpoint
 from truready.core.health.tracker import CheckTracker
 from truready.core.policy.model import Policy
-from truready.core.release.early_release import EarlyRelease
 from truready.core.verdict import Failure, Result, Role, State
 from truready.settings import Pod
 
 
+class Stage(Enum):
+    STANDBY = auto()
+    GRACE = auto()
+    REQUIRED = auto()
+    PASSING = auto()
+    UNCONFIRMED = auto()
+    FAILING = auto()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    #: The latest outcome of each leaderOnly check that is more than a warning.
+    outcomes: Sequence[Outcome | None]
+    all_pass: bool
+    others_pass: bool
+    was_ready: bool
+    #: A handover has told this pod not to lead.
+    stepping_aside: bool
+    #: A handover wants proof of the revision.
+    unproven: bool
+    #: For a whole grace the other checks have passed, and yet nobody has renewed the Lease.
+    election_stalled: bool
+    #: The Lease cannot be read, and the lease check's last answer stands.
+    answer_kept: bool
+
+
+class LeaderOnly:
+    """When the leaderOnly checks count.
+
+        STANDBY ──wins while Ready──▶ GRACE ──all pass──▶ PASSING ──one fails──▶ FAILING
+           │                            │ runs out,          │ one fails while the Lease
+           └─wins while NotReady─▶ REQUIRED ◀┘ or a failure   └─ is overdue: back to GRACE
+
+    Passing them all leads to PASSING from anywhere. Losing the Lease leads to STANDBY from anywhere
+    but REQUIRED. That ends when another pod is seen renewing, in a revision that needs no proof, or
+    when the election has stalled, since it may be waiting for this pod's webhook.
+
+    A leader that a handover tells to step aside is a STANDBY at once. Its elector may hear of that
+    before the sidecar does, so with handover a failure is UNCONFIRMED until the Lease is next read.
+    """
+
+    def __init__(self, lease: LeaseView, *, may_hand_over: bool) -> None:
+        self._may_hand_over = may_hand_over
+        self._lease = lease
+        self._since = 0.0
+        self._holder = ""
+        self.stage = Stage.STANDBY
+
+    def controller_ended(self) -> None:
+        self._since = self._lease.clock
+        if not self._lease.known and self.stage in (Stage.GRACE, Stage.PASSING):
+            # client-go exits in an outage, and cannot lead again until that ends.
+            self.stage = Stage.STANDBY
+        elif self.stage is not Stage.STANDBY:
+            self.stage = Stage.REQUIRED
+
+    def advance(self, evidence: Evidence, now: float) -> None:
+        lease = self._lease
+        if not lease.known and self.stage is Stage.STANDBY:
+            return
+        if evidence.stepping_aside and not evidence.unproven:
+            self.stage = Stage.STANDBY
+        elif lease.role is Role.LEADER:
+            if self.stage is Stage.STANDBY:
+                self._enter(Stage.GRACE if evidence.was_ready else Stage.REQUIRED)
+            elif lease.holder != self._holder:  # a new process in this pod
+                self._enter(Stage.REQUIRED)
+            self._holder = lease.holder
+            self._lead(evidence, lease.overdue(now))
+        elif (
+            self.stage is not Stage.REQUIRED
+            or evidence.election_stalled
+            or (lease.renewing and not evidence.unproven)
+        ):
+            self.stage = Stage.STANDBY
+
+    @property
+    def out_of_time(self) -> bool:
+        """Whether this pod leads, and has had all of its grace."""
+        lease = self._lease
+        return lease.role is Role.LEADER and lease.clock - self._since > lease.grace
+
+    def apply(self, tracker: CheckTracker, evidence: Evidence) -> Result:
+        """Return what a leaderOnly check's own result amounts to."""
+        result, outcome = tracker.result, tracker.outcome
+        if outcome is Outcome.DOWN or (outcome is None and self.stage is not Stage.GRACE):
+            return result
+        if self._lease.finds_none and tracker.check.on_failure == "warn":
+            return result  # there may be no election, and then every pod works
+        if self._lease.role is Role.UNKNOWN:
+            state = State.SKIPPED if evidence.answer_kept else State.PENDING
+            reason = "it is not yet known whether this pod leads"
+            return Result(result.name, state, "RoleUnknown", reason, warn=result.warn)
+        stale = result.stale or not self._lease.known
+        if self.stage is Stage.STANDBY:
+            return Result(result.name, State.SKIPPED, "Standby", "this pod is a standby", stale)
+        if self.stage in (Stage.GRACE, Stage.UNCONFIRMED) and result.bad:
+            return replace(result, state=State.EXCUSED, stale=stale)
+        return result
+
+    def _lead(self, evidence: Evidence, overdue: bool) -> None:
+        if evidence.all_pass:
+            self.stage = Stage.PASSING
+        elif self.stage in (Stage.PASSING, Stage.UNCONFIRMED) and overdue:
+            self._enter(Stage.GRACE)
+        elif self.stage is Stage.PASSING:
+            self._enter(Stage.UNCONFIRMED if self._may_hand_over else Stage.FAILING)
+        elif self.stage is Stage.UNCONFIRMED and self._lease.clock > self._since:
+            self._enter(Stage.FAILING)
+        if self.stage is Stage.GRACE:
+            died = Outcome.DOWN in evidence.outcomes or not evidence.others_pass
+            broken = Outcome.BROKEN in evidence.outcomes and not overdue
+            if died or broken or self.out_of_time:
+                self.stage = Stage.REQUIRED
+
+    def _enter(self, stage: Stage) -> None:
+        self.stage, self._since = stage, self._lease.clock
+
+
 class Leadership:
     def __init__(
-        self, policy: Policy, pod: Pod, trackers: Mapping[str, CheckTracker], *, proven: bool
+        self, policy: Policy, pod: Pod, trackers: Mapping[str, CheckTracker], kept: Checkpoint
     ) -> None:
         assert policy.lease
         self._check = policy.lease
@@ -34,10 +152,9 @@ class Leadership:
         self.lease = LeaseView(policy.lease, pod)
         self.handover: Handover | None = None
         if policy.lease.handover:
-            self.handover = Handover(policy, pod, self.lease, proven=proven)
+            self.handover = Handover(policy, pod, self.lease, kept)
         self.release = EarlyRelease(self.lease) if policy.lease.releases_early else None
         self._rule = LeaderOnly(self.lease, may_hand_over=bool(self.handover))
-        self._other_leases = OtherLeases(pod, self.lease)
         #: On the Lease's clock, since when nobody has renewed although this pod could have.
         self._leaderless_since = 0.0
         #: Whether a trial, or a check that only a leader can pass, keeps the pod NotReady.
@@ -54,10 +171,13 @@ class Leadership:
             case events.LeaseSeen(record, meta):
                 self.lease.see(record, meta, now)
             case events.LeaseUnread():
-                self.lease.unread()
-            case events.LeasesListed(records):
-                self.lease.see_all(event)
-                self._other_leases.see(records)
+                self.lease.unread(now)
+            case events.LeasesListed():
+                self.lease.see_all(event, now)
+            case events.WorkloadSeen(workload):
+                self.lease.see_workload(workload)
+            case events.WorkloadRefused(why):
+                self.lease.why_unseen = Failure(why.code, why.reason)
             case events.ControllerGone():
                 self._rule.controller_ended()
             case events.SwitchSeen(until):
@@ -71,6 +191,8 @@ class Leadership:
         """Return what is due, with at most one action of each kind. `wall` is the Unix time."""
         handover = self.handover
         due = {type(a): a for a in handover.actions(now, wall)} if handover else {}
+        if handover or self.release:
+            due |= {type(mark): mark for mark in self.lease.marks()}
         release = None if self._is_suspended else self.release
         for action in release.actions(now, wall) if release else ():
             if isinstance(action, ReadPod) and isinstance(read := due.get(ReadPod), ReadPod):
@@ -81,12 +203,12 @@ class Leadership:
 
     def listeners_period(self, now: float) -> float:
         assert self.release
-        may_win = not (self.handover and self.handover.excluded(now))
+        may_win = not (self.handover and self.handover.excluded)
         return self.release.listeners_period(now, may_win=may_win)
 
     def advance(self, now: float, *, is_ready: bool, was_ready: bool) -> dict[str, Result]:
         """Return the results that take the place of the checks' own."""
-        evidence = self._evidence(is_ready, now)
+        evidence = self._evidence(is_ready)
         self._rule.advance(evidence, now)
         own = self._own.result
         results = {t.check.name: self._rule.apply(t, evidence) for t in self._leader_only}
@@ -94,7 +216,8 @@ class Leadership:
             if not (isinstance(handover.state, OnTrial) or handover.passed):
                 self._void_canaries(now)
             queues = tuple(t.finding.queues if t.finding else None for t in self._progress)
-            handover.advance(replace(self._health(), queues=queues), now)
+            health = replace(self._health(), queues=queues)
+            handover.advance(health, now, serving=self._serving(), is_ready=is_ready)
             if (why := handover.failure) and (self.lease.known or not own.blocks):
                 results[own.name] = Result(own.name, State.FAILING, why.code, why.reason, own.stale)
         results |= {tracker.check.name: self._canary(tracker) for tracker in self._canaries}
@@ -105,8 +228,20 @@ class Leadership:
         return results
 
     def warnings(self) -> Iterator[Failure]:
-        of_release = self.release.warning() if self.release else None
-        yield from filter(None, [self.lease.warning(), self._other_leases.warning(), of_release])
+        yield from self.lease.warnings()
+        if self.handover and self.handover.warning:
+            yield self.handover.warning
+        if self.release and (warning := self.release.warning()):
+            yield warning
+
+    def _serving(self) -> list[str]:
+        """Return the `tls` checks which show that this pod serves what the API server calls."""
+        return [
+            tracker.check.name
+            for tracker in self._checks
+            if tracker.check.kind == "tls" and tracker.check.needs_api
+            if tracker.outcome is Outcome.PASS
+        ]
 
     def _only_warns(self, evidence: Evidence, *, was_ready: bool) -> bool:
         """Whether the pod may be Ready although nobody leads.
@@ -119,13 +254,13 @@ class Leadership:
             return False
         if evidence.election_stalled:
             return True
-        if self.handover:
-            to_be_judged = evidence.unproven
-        else:
-            to_be_judged = any(not tracker.result.warn for tracker in self._leader_only)
+        to_be_judged = any(not tracker.result.warn for tracker in self._leader_only)
+        if handover := self.handover:
+            is_trusted = handover.record.proven or handover.is_incumbent or handover.warning
+            to_be_judged = evidence.unproven or (to_be_judged and not is_trusted)
         return self._check.require == "any" and (was_ready or not to_be_judged)
 
-    def _evidence(self, is_ready: bool, now: float) -> Evidence:
+    def _evidence(self, is_ready: bool) -> Evidence:
         lease = self.lease
         mine = [tracker for tracker in self._leader_only if not tracker.result.warn]
         others_pass = not any(t.result.blocks for t in self._checks if not t.check.leader_only)
@@ -136,8 +271,8 @@ class Leadership:
             all_pass=not any(tracker.result.bad for tracker in mine),
             others_pass=others_pass,
             was_ready=is_ready,
-            stepping_aside=bool(self.handover and self.handover.excluded(now)),
-            unproven=bool(self.handover and not self.handover.record.proven),
+            stepping_aside=bool(self.handover and self.handover.excluded),
+            unproven=bool(self.handover and self.handover.needs_proof),
             election_stalled=lease.clock - self._leaderless_since > lease.grace,
             answer_kept=self._own.answer is not None and self._own.result.stale,
         )
@@ -145,7 +280,7 @@ class Leadership:
     def _health(self) -> Health:
         assert self.handover
         own = [tracker for tracker in self._checks if tracker.result.blocks]
-        counts = self.handover.record.opposed and not self._is_suspended
+        counts = self.handover.needs_proof and not self._is_suspended
         canaries = [tracker for tracker in self._canaries if tracker.result.blocks and counts]
         if not own and not canaries:
             return Health(can_lead=True, problem="", working=True)
@@ -170,7 +305,7 @@ class Leadership:
 
     def _canary(self, tracker: CheckTracker) -> Result:
         result, handover = tracker.result, self.handover
-        if handover and handover.record.opposed and not handover.record.proven:
+        if handover and handover.needs_proof:
             return result
         if handover and tracker.outcome in (Outcome.PASS, Outcome.BROKEN):
             return replace(result, warn=True)

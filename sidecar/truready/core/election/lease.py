@@ -1,13 +1,17 @@
 """Who leads, worked out from successive readings of the Lease."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 
-from truready.core.election.discovery import discover
+from truready.core.election.actions import MarkLease
+from truready.core.election.discovery import Discovery
 from truready.core.events import Finding, LeaseMeta, LeasesListed, Outcome, passing
-from truready.core.policy.lease import ANY_LEASE, LeaseOptions
+from truready.core.pod import Peer
+from truready.core.policy.lease_options import ANY_LEASE, LeaseOptions
+from truready.core.suspension import short_name
 from truready.core.verdict import Failure, Role
+from truready.core.workload import Workload
 from truready.settings import Pod
 from truready_controller.kube.lease import LeaseRecord
 from truready_controller.text import one_line
@@ -24,7 +28,16 @@ class LeaseStatus:
     #: The Lease that is followed. Empty until "*" has found one.
     found: str
     finds_none: bool
-    is_unmarked: bool
+    #: Another list would settle which Leases are being renewed.
+    is_looking: bool
+    #: Nobody renews, or another Lease is renewed too.
+    is_amiss: bool
+    #: The workload has been seen, or the sidecar may not look.
+    knows_its_pods: bool
+    #: How many pods the workload has.
+    pods: int
+    #: What a Lease of this workload is marked with.
+    mark: str
     version: str
     leads: bool
     holder: str
@@ -34,7 +47,7 @@ class LeaseStatus:
 
 
 class LeaseView:
-    """Follows one Lease.
+    """Follows one Lease, and knows which of the workload's pods its holder is.
 
     Expiry and grace run on `clock`, which advances only from one answer of the API to the next.
     So an outage, even one not yet noticed, makes nothing expire, and no other machine's clock
@@ -46,14 +59,22 @@ class LeaseView:
         self._check = check
         self._pod = pod
         self.found = "" if check.lease == ANY_LEASE else check.lease
-        self._not_found: Failure | None = None
+        self._discovery = Discovery()
+        #: None until it has been seen.
+        self.workload: Workload | None = None
+        #: Set while the sidecar may not watch it.
+        self.why_unseen: Failure | None = None
+        #: A holder has been seen to name one of the workload's pods.
+        self.is_ours = False
         self.clock = 0.0
         self.record: LeaseRecord | None = None
         self.meta = LeaseMeta()
-        #: Whether the last reading showed that the Lease had been deleted.
-        self.replaced = False
+        #: Whether the last reading showed that the Lease had been deleted, or its spec written.
+        self.replaced = self.was_written = False
         #: When a write to the spec was last seen to happen. The first reading shows none.
         self.written_at = -math.inf
+        #: When reading began to fail. It is kept through the first reading that succeeds.
+        self.unread_since: float | None = None
         self.duration = _USUAL_DURATION
         self._ever_seen = False
         self._seen_at: float | None = None
@@ -61,15 +82,16 @@ class LeaseView:
         self._changed_clock = 0.0
         self._renewer = ""
         self._renewed_clock = -math.inf
-        self.is_own = lru_cache(maxsize=4)(self._is_own)
 
     def see(self, record: LeaseRecord | None, meta: LeaseMeta, now: float) -> None:
         self.replaced, self.meta = self.meta.uid not in ("", meta.uid), meta
+        self.was_written = self._seen_at is not None and record != self.record
+        if self.was_written:
+            self.written_at = now
         if self._seen_at is not None:
             # A longer gap means that this process was paused, and has missed what happened.
             self.clock += min(now - self._seen_at, self.duration)
-            if record != self.record:
-                self.written_at = now
+            self.unread_since = None
         self._seen_at, self._ever_seen = now, True
         if record == self.record:
             return
@@ -81,20 +103,38 @@ class LeaseView:
             self._renewer, self._renewed_clock = record.holder, self.clock
         if record and record.holder and record.duration > 0:  # a release sets the duration to 1
             self.duration = record.duration
+        self._note_holder()
 
-    def see_all(self, listed: LeasesListed) -> None:
-        if self._check.lease == ANY_LEASE:
-            found = discover(self._check, self._pod, listed.records, listed.marked, self.found)
-            self.found, self._not_found = (
-                ("", found) if isinstance(found, Failure) else (found, None)
-            )
+    def see_workload(self, workload: Workload) -> None:
+        self.workload, self.why_unseen = workload, None
+        self._note_holder()
+
+    def see_all(self, listed: LeasesListed, now: float) -> None:
+        self._discovery.see(listed, self.pod_of, now)
+        if self._check.lease != ANY_LEASE:
+            return
+        found = self._discovery.choose(self.found, self._pod.revision)
+        if found != self.found:
+            # Its first reading is still to come, so it is not yet known who leads.
+            self.found, self.is_ours, self.record = found, bool(found), None
+            self._ever_seen, self._seen_at, self.meta = False, None, LeaseMeta()
+
+    def marks(self) -> Iterator[MarkLease]:
+        """Yield the labels that "*" should set or take off."""
+        if self._check.lease != ANY_LEASE or not self._mark:
+            return
+        if self.record and not (self.meta.mark or self.is_unusable):
+            yield MarkLease(self.found, self._mark)
+        yield from (MarkLease(name, None) for name in self._discovery.wrong_marks(self.found))
 
     def excuse_vacancy(self) -> None:
         """Start the grace afresh, unless it has already run out."""
         if self.clock - self._renewed_clock <= self.grace:
             self._renewed_clock = self.clock
 
-    def unread(self) -> None:
+    def unread(self, now: float) -> None:
+        if self.known or self.unread_since is None:
+            self.unread_since = now
         self._seen_at = None
 
     @property
@@ -104,7 +144,35 @@ class LeaseView:
     @property
     def finds_none(self) -> bool:
         """Whether "*" has looked, and has found no one Lease that tells a leader from a standby."""
-        return self._not_found is not None
+        discovery = self._discovery
+        return not self.found and (discovery.are_several or not discovery.is_looking)
+
+    @property
+    def is_unusable(self) -> bool:
+        """Whether there can be no trial on this Lease, so that no pod may be held back for one."""
+        if self.finds_none or self.meta.strategy:
+            return True
+        return bool(self.found) and not self.is_ours and (self._is_strangers or self._is_unused)
+
+    @property
+    def _is_strangers(self) -> bool:
+        return self.renewing and not self.is_ours and bool(self.workload and self.workload.pods)
+
+    @property
+    def _is_unused(self) -> bool:
+        return self.unled_for > self.grace
+
+    @property
+    def unled_for(self) -> float:
+        """For how long nobody has been seen to renew, since the first reading at most."""
+        return self.clock - max(self._renewed_clock, 0)
+
+    def was_led_within(self, seconds: float) -> bool:
+        return self.clock - self._renewed_clock <= seconds
+
+    @property
+    def _mark(self) -> str:
+        return short_name(self.workload.name) if self.workload else ""
 
     @property
     def known(self) -> bool:
@@ -126,7 +194,7 @@ class LeaseView:
             return Role.UNKNOWN
         return Role.LEADER if self.is_own(self.holder) else Role.STANDBY
 
-    def _is_own(self, holder: str) -> bool:
+    def is_own(self, holder: str) -> bool:
         """Electors use the host name, which on the host network is the node's.
 
         There the sidecar's ports keep a second pod of the workload off the node. A handover's
@@ -136,20 +204,80 @@ class LeaseView:
         by_node = pod.host_network and not check.handover and check.names_pod(holder, pod.hostname)
         return by_node or check.names_pod(holder, pod.name)
 
-    def warning(self) -> Failure | None:
-        hostname = self._pod.hostname
-        if (
-            not hostname
-            or self.role is Role.LEADER
-            or not self._check.names_pod(self.holder, hostname)
-        ):
-            return self._not_found
+    def pod_of(self, holder: str) -> Peer | None:
+        """Return the workload's pod that a holder stands for."""
+        pods = self.workload.pods if self.workload else ()
+        if self.is_own(holder):
+            own = (pod for pod in pods if pod.name == self._pod.name)
+            return next(own, Peer(self._pod.name, self._pod.revision))
+        return next((pod for pod in pods if self._check.names_pod(holder, pod.name)), None)
+
+    def own_pod(self) -> Peer | None:
+        pods = self.workload.pods if self.workload else ()
+        return next((pod for pod in pods if pod.name == self._pod.name), None)
+
+    def is_per_process(self, holder: str) -> bool:
+        """Whether this pod's holder has the random suffix that controller-runtime gives it."""
+        return holder.startswith(f"{self._pod.name}_")
+
+    def _note_holder(self) -> None:
+        self.is_ours |= bool(self.record and self.pod_of(self.record.holder))
+
+    def warnings(self) -> Iterator[Failure]:
+        check, hostname = self._check, self._pod.hostname
+        writes = check.handover or check.releases_early
+        if hostname and self.role is not Role.LEADER and check.names_pod(self.holder, hostname):
+            reason = (
+                f"{self._subject} names the host {hostname}, which may or may not be this pod, so "
+                "it counts as a standby; remove the pod's `hostname`, or on the host network pass "
+                "--pod-ip and --host-ip"
+            )
+            yield Failure("HolderAmbiguous", one_line(reason))
+        elif writes and self._is_strangers and not self._pod.host_network:
+            reason = (
+                f"{self._subject} is held by {self.holder}, which names no pod of this workload, "
+                'so nothing is written to it; if it is one, set `holder`, as in "{pod}-*"'
+            )
+            yield Failure("HolderUnknown", one_line(reason))
+        if writes and self.meta.strategy:
+            reason = f"the API server chooses the holder of {self._subject}, so nothing is written"
+            yield Failure("LeaseCoordinated", f"{reason} to it, and there is no trial")
+        yield from filter(None, [self._why_not_found(), self._why_renamed()])
+
+    def _why_not_found(self) -> Failure | None:
+        place, names = self._check.namespace or self._pod.namespace, sorted(self._discovery.renewed)
+        if not self.finds_none:
+            return None
+        if self._discovery.are_several:
+            reason = f"this workload holds several Leases in {place}, so there is no trial"
+            return Failure("SeveralLeases", one_line(f"{reason}; name one of {', '.join(names)}"))
         reason = (
-            f"{self._subject} names the host {hostname}, which may or may not be this pod, so it "
-            "counts as a standby; remove the pod's `hostname`, or on the host network pass "
-            "--pod-ip and --host-ip"
+            f"no pod of this workload holds a Lease in {place}; if it elects, check `namespace`"
         )
-        return Failure("HolderAmbiguous", one_line(reason))
+        return Failure("NoLeaseFound", reason)
+
+    def _why_renamed(self) -> Failure | None:
+        """Some controllers share several Leases among their pods, so it takes two revisions."""
+        holder, revision = self.pod_of(self.holder), self._pod.revision
+        for name, held in sorted(self._discovery.renewed.items()):
+            if self.found in (name, ""):
+                continue
+            is_led_by_rival = holder is not None and holder.revision != revision
+            if held.pod.name == self._pod.name and (is_led_by_rival or not self.holder):
+                other = f", which {self.holder} holds, so both may be leading" if holder else ""
+                reason = (
+                    f"this pod holds the Lease {name}, but the policy follows {self.found}{other}; "
+                    "if the release has renamed its Lease, rename it in the policy too"
+                )
+                return Failure("LeaseRenamed", one_line(reason))
+            if self.role is Role.LEADER and held.pod.revision != revision:
+                reason = (
+                    f"this pod leads on the Lease {self.found} while {held.record.holder} leads on "
+                    f"{name}; if a release has renamed its Lease, both are at work until the old "
+                    "pods are gone"
+                )
+                return Failure("LeaseRenamed", one_line(reason))
+        return None
 
     @property
     def renewing(self) -> bool:
@@ -172,18 +300,22 @@ class LeaseView:
 
     @property
     def status(self) -> LeaseStatus:
-        leads = self.role is Role.LEADER
+        discovery = self._discovery
         return LeaseStatus(
-            self._check.lease,
-            self.found,
-            self.finds_none,
-            self.record is not None and not self.meta.mark,
-            self.meta.version,
-            leads,
-            self.holder,
-            self.renewing,
-            self.watch_timeout,
-            self.duration,
+            name=self._check.lease,
+            found=self.found,
+            finds_none=self.finds_none,
+            is_looking=discovery.is_looking,
+            is_amiss=not self.renewing or self._why_renamed() is not None,
+            knows_its_pods=bool(self.workload or self.why_unseen),
+            pods=len(self.workload.pods) if self.workload else 0,
+            mark=self._mark,
+            version=self.meta.version,
+            leads=self.role is Role.LEADER,
+            holder=self.holder,
+            renewing=self.renewing,
+            watch_timeout=self.watch_timeout,
+            duration=self.duration,
         )
 
     def finding(self) -> Finding:

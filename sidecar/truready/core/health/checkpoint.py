@@ -22,3 +22,7 @@ class Checkpoint:
     open_gates: frozenset[str] = frozenset()
     #: By the name of each check of the cluster.
     answers: Mapping[str, Answer] = field(default_factory=dict)
+    incumbent: bool = False
+    #: The checks that failed while the sidecar was suspended, and the end of that suspension.
+    let_through: frozenset[str] = frozenset()
+    suspended_until: str = ""

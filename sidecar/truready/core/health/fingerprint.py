@@ -8,7 +8,7 @@ more fields of its own in that field's bucket.
 import base64
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 Json = dict[str, Any]
@@ -52,3 +52,33 @@ def _buckets(fields: Iterable[FieldPath]) -> list[tuple[int, int]]:
         count, checksum = buckets[index]
         buckets[index] = min(count + 1, 0xFFFF), (checksum + rest) % 256
     return buckets
+
+
+def schema_of(openapi: Json, group_version: str, kind: str) -> Json:
+    schemas: Json = openapi.get("components", {}).get("schemas", {})
+    group, _, version = group_version.partition("/")
+    wanted = {"group": group, "version": version, "kind": kind}
+    return next(
+        (s for s in schemas.values() if wanted in s.get("x-kubernetes-group-version-kind", [])), {}
+    )
+
+
+def pruned_fields(openapi: Json, group_version: str, kind: str, paths: Sequence[str]) -> list[str]:
+    """Return those dotted `paths` that would not survive a write. Lists are looked through."""
+    schemas = openapi.get("components", {}).get("schemas", {})
+    root = schema_of(openapi, group_version, kind)
+    return [path for path in paths if not keeps(schemas, root, path.replace("[]", "").split("."))]
+
+
+def keeps(schemas: Json, schema: Json, steps: Sequence[str]) -> bool:
+    if not steps:
+        return True
+    for part in (schema, *schema.get("allOf", [])):
+        if "$ref" in part:
+            return keeps(schemas, schemas.get(part["$ref"].rpartition("/")[2], {}), steps)
+    if "items" in schema:
+        return keeps(schemas, schema["items"], steps)
+    child = schema.get("properties", {}).get(steps[0], schema.get("additionalProperties"))
+    if isinstance(child, dict):
+        return keeps(schemas, child, steps[1:])
+    return bool(schema.get("x-kubernetes-preserve-unknown-fields") or (child and len(steps) == 1))

@@ -13,13 +13,13 @@ _EXPECTED = frozenset(
     [
         *("PhasePending", "PhaseRunning", "PhaseOmitted", "LeaseNotYetRenewed"),
         *("AwaitingChecks", "AwaitingTrial", "HandoverRequested", "OnTrial"),
-        *("Draining", "NoEarlyRelease"),
+        *("Draining", "Superseded", "NoEarlyRelease"),
     ]
 )
 #: No healthy start has these.
 _DEFINITE = frozenset(["PhaseFailed", "PhaseFailedBefore", "TrialFailed", "PolicyUnusable"])
 #: A restarting API server forbids for a moment, and a first election takes one.
-_HELD = frozenset(["SidecarForbidden", "NoLeaseFound"])
+_HELD = frozenset(["SidecarForbidden", "NoLeaseFound", "WorkloadUnseen", "HolderUnknown"])
 
 _BURST = 25
 _SECONDS_EACH = 10.0
@@ -101,7 +101,7 @@ def _of_probes(old: Verdict, new: Verdict) -> Iterator[Notice]:
         if probe.ok != old.probes[name].ok:
             first = next((result for result in probe.results if result.blocks), None)
             message = one_line(f"{first.name}: {first.reason}") if first else "every check passes"
-            warns = bool(first and first.code != "Draining")
+            warns = bool(first and first.code not in ("Draining", "Superseded"))
             yield Notice(warns, f"{name.title()}{'Passes' if probe.ok else 'Fails'}", message)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from truready.core.policy.check import Check
-from truready.core.policy.lease import LeaseOptions
+from truready.core.policy.lease_options import ANY_LEASE, LeaseOptions
 from truready.core.policy.values import OBJECT_NAME
 
 MAX_CHECKS = 256
@@ -29,6 +29,16 @@ class Policy:
     @property
     def needs_api(self) -> bool:
         return any(check.needs_api for check in self.checks)
+
+    @property
+    def has_gate(self) -> bool:
+        return any(check.on_failure == "gate" for check in self.checks)
+
+    @property
+    def acts_on_pods(self) -> bool:
+        """Whether the election needs to see the workload's pods for more than a warning."""
+        lease = self.lease
+        return bool(lease and (lease.handover or lease.releases_early or lease.lease == ANY_LEASE))
 
     def observing(self) -> "Policy":
         """Return this policy as `--observe` runs it, with nothing that writes the Lease."""

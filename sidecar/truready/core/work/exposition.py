@@ -44,7 +44,7 @@ class QueueReader:
         self._names = names
         errors = [names.errors] if names.errors else [_RUNTIME_ERRORS, _RETRIES]
         self._has_defaults = names == QueueMetrics()
-        prefixed = [rf"\w{{1,80}}_{_PLAIN}"] * self._has_defaults
+        prefixed = [rf"\w{{1,80}}_{_PLAIN}"] if self._has_defaults else []
         wanted = "|".join([names.depth, names.done, names.running, *errors, *prefixed])
         self._pattern = re.compile(rf"\n((?:{wanted})[{{ \t].*)".encode())
         self._lines: list[bytes] = []

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from truready.core.events import Finding, Outcome, passing
-from truready.core.work.settling import Queues
+from truready.core.settling import Queues
 from truready.core.work.stopwatch import Stopwatch
 
 _NAMED = 4

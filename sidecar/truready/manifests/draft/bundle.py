@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from truready.manifests import hooks
-from truready.manifests.inject.options import INJECTED
-from truready.manifests.inject.patch import Json, at
 from truready.manifests.names import LABELS
+from truready.manifests.options import INJECTED
+from truready.manifests.patch import Json, at
 from truready.manifests.text.stream import Manifest
 
 T = TypeVar("T")

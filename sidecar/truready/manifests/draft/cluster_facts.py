@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from truready.checks.access import MOST_RESOURCES
 from truready.core.health.fingerprint import FieldPath, fields_of, fingerprint
 from truready.core.policy.values import LABEL, OBJECT_NAME
+from truready.manifests import shape
 from truready.manifests.draft.grants import Grant
 from truready.manifests.draft.subject import Note, Subject
-from truready.manifests.inject import shape
-from truready.manifests.inject.patch import Json, at
-from truready.manifests.inject.pod_facts import account_of
+from truready.manifests.patch import Json, at
+from truready.manifests.pod_facts import account_of
 
 _GATE = {"onFailure": "gate"}
 _MOST_CRDS = 100

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 
 from truready.errors import InputError
+from truready.manifests import shape
 from truready.manifests.draft.bundle import Bundle
 from truready.manifests.draft.handover import Choices
 from truready.manifests.draft.policy import Draft
 from truready.manifests.draft.subject import Subject
-from truready.manifests.inject import shape
-from truready.manifests.inject.patch import Json
+from truready.manifests.patch import Json
 from truready.manifests.picking import label_of, pick
 from truready.manifests.text.stream import Manifest, Stream
 

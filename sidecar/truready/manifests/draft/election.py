@@ -4,13 +4,13 @@ import re
 from dataclasses import dataclass
 
 from truready.core.controller import long_running, possible_controllers
-from truready.core.policy.lease import ANY_LEASE, MOST_AMONG
+from truready.core.policy.lease_options import ANY_LEASE, MOST_AMONG
 from truready.core.policy.values import LABEL, OBJECT_NAME
+from truready.manifests.config import config_maps_of
 from truready.manifests.draft.grants import Grant
 from truready.manifests.draft.settings import ANY_PREFIX, Settings
 from truready.manifests.draft.subject import Subject
-from truready.manifests.inject.config import config_maps_of
-from truready.manifests.inject.patch import Json
+from truready.manifests.patch import Json
 
 _ELECTION = rf"(?:(?!config-){ANY_PREFIX}leader-?)?elect(?:ion)?"
 _LOCK = "(?:resource|lease|lock|lock-config-map)"

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import product
 
 from truready.manifests.draft.bundle import Bundle
-from truready.manifests.inject.patch import Json, at
+from truready.manifests.patch import Json, at
 
 _OPERATORS: dict[str, Callable[[str | None, list[str]], bool]] = {
     "In": lambda value, values: value in values,

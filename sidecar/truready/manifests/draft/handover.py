@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from truready.core.controller import is_ready_only_as_leader
+from truready.manifests import rollout
 from truready.manifests.draft.election import Election
-from truready.manifests.draft.pages import is_ready_only_as_leader
 from truready.manifests.draft.servers import may_serve, other_service
 from truready.manifests.draft.subject import Note, Subject
-from truready.manifests.inject import rollout
-from truready.manifests.inject.patch import Json, Patch, at
-from truready.manifests.inject.pod_facts import all_containers
+from truready.manifests.patch import Json, Patch, at
+from truready.manifests.pod_facts import all_containers
 
 _APART = ("affinity", "podAntiAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
 
@@ -76,7 +76,7 @@ def why_no_second_pod(subject: Subject, election: Election | None) -> str:
         return "it takes a port of the node"
     if any("persistentVolumeClaim" in volume for volume in pod.get("volumes") or []):
         return "it has a volume claim"
-    if is_ready_only_as_leader(subject):
+    if is_ready_only_as_leader(subject.container):
         return "a standby may never be Ready"
     if service := other_service(subject):
         return f"a standby may not answer the Service {service}"

@@ -5,40 +5,17 @@ from collections.abc import Iterator
 
 from truready.manifests.draft.settings import ANY_PREFIX, POD_IP
 from truready.manifests.draft.subject import Note, Subject
-from truready.manifests.inject.patch import Json, at
-from truready.manifests.inject.pod_facts import http_check
-from truready.manifests.text.tree import ManifestError
+from truready.manifests.patch import Json, at
 
 _HEALTH_ADDRESS = rf"{ANY_PREFIX}health-probe-(?:bind-)?addr(?:ess)?"
 _METRICS_ADDRESS = rf"{ANY_PREFIX}metrics-(?:bind-)?addr(?:ess)?"
 _FLYTE_PORT, _SECURE_PORT = 10254, 8443
 
 
-def health(subject: Subject, *, elects: bool) -> Iterator[Json | Note]:
-    probed: dict[str, Json] = {}
-    for name in ("readiness", "liveness"):
-        try:
-            if probe := subject.container.get(f"{name}Probe"):
-                probed[name] = http_check(probe, subject.container, subject.pod)
-        except ManifestError as error:
-            yield Note(f"what its {name}Probe asks, since it {error}")
-    if elects and is_ready_only_as_leader(subject) and "readiness" in probed:
-        del probed["readiness"]
-        yield Note("whether a standby passes its readiness probe, so that is left out")
-    if probed.get("readiness") == probed.get("liveness"):
-        probed.pop("liveness", None)
-    yield from ({"name": f"{name}-probe", **check} for name, check in probed.items())
-    if not probed:
+def health(subject: Subject) -> Iterator[Json | Note]:
+    """kubelet already acts on the controller's own probes, and a trial heeds its readiness."""
+    if not any(subject.container.get(f"{kind}Probe") for kind in ("readiness", "liveness")):
         yield _known_page(subject) or Note("a health page, for an `http` check")
-
-
-def is_ready_only_as_leader(subject: Subject) -> bool:
-    """As in Flux, where readiness asks a file server that only the leader starts."""
-    ready, live = (
-        at(subject.container, (f"{k}Probe", "httpGet")) for k in ("readiness", "liveness")
-    )
-    is_apart = ready and live and ready.get("port") != live.get("port")
-    return bool(is_apart) and not re.search("ready|health", str(ready.get("path")))
 
 
 def metrics(subject: Subject) -> Iterator[Json | Note]:

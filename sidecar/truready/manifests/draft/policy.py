@@ -12,7 +12,7 @@ from truready.manifests.draft.election import Election, election_of, rivals_for
 from truready.manifests.draft.handover import Choices, lease_keys
 from truready.manifests.draft.servers import servers
 from truready.manifests.draft.subject import Note, Subject
-from truready.manifests.inject.patch import Json
+from truready.manifests.patch import Json
 from truready.policy.load import load_policy
 from truready_controller.text import one_line
 
@@ -29,7 +29,7 @@ class Draft:
         self._sections: dict[str, dict[str, Json]] = {}
         self._notes: dict[str, list[Note]] = {}
         self.election = election_of(subject)
-        self._add("Its health.", pages.health(subject, elects=bool(self.election)))
+        self._add("Its health.", pages.health(subject))
         self._add(_ELECTION, self._lease_check())
         self._add("Its work queues.", pages.metrics(subject))
         self._serves = self._add("Its webhooks and aggregated APIs.", servers(subject))

@@ -9,8 +9,8 @@ from functools import partial
 
 from truready.manifests import hooks
 from truready.manifests.draft.subject import Note, Subject
-from truready.manifests.inject.patch import Json, at
-from truready.manifests.inject.pod_facts import port_number
+from truready.manifests.patch import Json, at
+from truready.manifests.pod_facts import port_number
 
 #: For each kind, the key of the `tls` check that names it.
 _KEYS = {
@@ -53,7 +53,7 @@ def servers(subject: Subject) -> Iterator[Json | Note]:
     for (port, key, name), client in served.items():
         is_shared = sum(other[1:] == (key, name) for other in served) > 1
         yield {
-            "name": f"{key}/{client.name}" + f":{port}" * is_shared,
+            "name": f"{key}/{client.name}" + (f":{port}" if is_shared else ""),
             "tls": port,
             key: client.name,
             **({"onFailure": "gate"} if client.gets_bundle else _GUESS),

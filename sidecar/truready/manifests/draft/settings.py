@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterator
 
 import yaml
 
+from truready.manifests.config import frozen_text
 from truready.manifests.draft.bundle import Bundle
-from truready.manifests.inject.config import frozen_text
-from truready.manifests.inject.patch import Json, at
+from truready.manifests.patch import Json, at
 from truready.manifests.text.tree import ManifestError, load
 
 #: Before a setting's own name, as in a config file's section or a variable's prefix.

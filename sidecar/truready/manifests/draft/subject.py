@@ -9,8 +9,8 @@ from truready.core.controller import likely_controllers, long_running
 from truready.manifests.draft.bundle import Bundle
 from truready.manifests.draft.grants import Grants, grants_of
 from truready.manifests.draft.settings import Settings
-from truready.manifests.inject.patch import Json, at
-from truready.manifests.inject.pod_facts import account_of, controller_path
+from truready.manifests.patch import Json, at
+from truready.manifests.pod_facts import account_of, controller_path
 from truready.manifests.text.tree import ManifestError
 
 #: For each kind of autoscaler, the key of its least number of replicas.

@@ -1,9 +1,10 @@
 """The container that injection adds. `make charts` writes it into the library chart."""
 
+from truready.core.pod import REVISION_LABELS
 from truready.manifests.inject import resources
-from truready.manifests.inject.options import POLICY, Options
-from truready.manifests.inject.patch import Json, at
-from truready.manifests.inject.pod_facts import all_containers
+from truready.manifests.options import POLICY, Options
+from truready.manifests.patch import Json, at
+from truready.manifests.pod_facts import all_containers
 from truready.manifests.text.tree import copied
 from truready_controller.defaults import (
     CONTROLLER_VARIABLE,
@@ -16,14 +17,6 @@ _USER = 65532
 #: /dev/shm lasts as long as the pod, and unlike an emptyDir it does not hold up a node's drain.
 #: Under hostIPC it is the node's, so the folder is named for the pod.
 _STATE_FOLDER = "/dev/shm/truready-$(TRUREADY_POD_UID)"
-#: The labels of an Argo Rollout, a Deployment, and a StatefulSet or DaemonSet. kubelet gives an
-#: empty variable for one that is absent. A Rollout's is first, since the revision must begin with
-#: the hash in the pod's name, and a Rollout that refers to a ReplicaSet inherits that one's label.
-_REVISION_LABELS = {
-    "TRUREADY_ROLLOUT_REVISION": "rollouts-pod-template-hash",
-    "TRUREADY_REVISION": "pod-template-hash",
-    "TRUREADY_CONTROLLER_REVISION": "controller-revision-hash",
-}
 
 
 def sidecar(policy: str, options: Options, ports: tuple[int, int]) -> Json:
@@ -32,7 +25,7 @@ def sidecar(policy: str, options: Options, ports: tuple[int, int]) -> Json:
     Under a classic Istio proxy, which starts later still, that probe could never pass.
     """
     http, grpc = ports
-    revision = "".join(f"$({name})" for name in _REVISION_LABELS)
+    revision = "".join(f"$({name})" for name in REVISION_LABELS)
     return {
         "name": SIDECAR_CONTAINER,
         "image": options.image,
@@ -58,11 +51,15 @@ def sidecar(policy: str, options: Options, ports: tuple[int, int]) -> Json:
             {"name": "TRUREADY_STATE_DIR", "value": _STATE_FOLDER},
             _field("TRUREADY_POD_IP", "status.podIP"),
             _field("TRUREADY_HOST_IP", "status.hostIP"),
-            *(_field(name, f"metadata.labels['{key}']") for name, key in _REVISION_LABELS.items()),
+            *(_field(name, f"metadata.labels['{key}']") for name, key in REVISION_LABELS.items()),
         ],
         "ports": [
             {"name": "truready-http", "containerPort": http, "protocol": "TCP"},
-            *[{"name": "truready-grpc", "containerPort": grpc, "protocol": "TCP"}] * bool(grpc),
+            *(
+                [{"name": "truready-grpc", "containerPort": grpc, "protocol": "TCP"}]
+                if grpc
+                else []
+            ),
         ],
         # kubelet records a Warning for each probe that comes before the port is open.
         "readinessProbe": readiness(http) | {"initialDelaySeconds": 2},

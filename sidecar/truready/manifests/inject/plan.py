@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import yaml
 
 from truready.core.policy.model import Policy
+from truready.manifests import volumes
 from truready.manifests.draft.bundle import Bundle
 from truready.manifests.draft.election import other_holder
 from truready.manifests.draft.subject import Subject
-from truready.manifests.inject import containers, resources, volumes
-from truready.manifests.inject.options import Options
-from truready.manifests.inject.patch import Json, Patch, at
-from truready.manifests.inject.pod_facts import (
+from truready.manifests.inject import containers, resources
+from truready.manifests.options import Options
+from truready.manifests.patch import Json, Patch, at
+from truready.manifests.pod_facts import (
     ISTIO_PROXY,
     all_containers,
     controller_path,

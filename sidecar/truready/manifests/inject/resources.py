@@ -1,9 +1,9 @@
 """The resources of the sidecar, and its pull secret."""
 
-from truready.manifests.inject.options import Options
-from truready.manifests.inject.patch import Json, Patch, at
-from truready.manifests.inject.pod_facts import all_containers
-from truready.manifests.inject.quantities import amount, canonical
+from truready.manifests.options import Options
+from truready.manifests.patch import Json, Patch, at
+from truready.manifests.pod_facts import all_containers
+from truready.manifests.quantities import amount, canonical
 from truready.manifests.text.tree import ManifestError, copied
 
 DEFAULTS = {"requests": {"cpu": "10m", "memory": "96Mi"}, "limits": {"memory": "192Mi"}}
@@ -32,8 +32,9 @@ def fitted(pod: Json, options: Options) -> tuple[Json, list[str]]:
         found["requests"][name] = request or min(
             found["requests"][name], limit or usual, key=amount
         )
-    is_lost = is_guaranteed and not _is_guaranteed(found)
-    return found, ["the sidecar's resources turn a Guaranteed pod into a Burstable one"] * is_lost
+    if is_guaranteed and not _is_guaranteed(found):
+        return found, ["the sidecar's resources turn a Guaranteed pod into a Burstable one"]
+    return found, []
 
 
 def share_budget(patch: Patch, own: Json) -> Json:
@@ -62,7 +63,7 @@ def add_pull_secret(patch: Patch, name: str, account: Json | None) -> list[str]:
         if secret not in [found["name"] for found in own]:
             patch.append(("spec", "imagePullSecrets"), {"name": secret})
     hidden = "the pull secret hides any that its service account has, which is not in the input"
-    return [hidden] * (not own and account is None)
+    return [hidden] if not own and account is None else []
 
 
 def _is_guaranteed(resources: Json) -> bool:

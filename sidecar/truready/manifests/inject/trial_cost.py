@@ -6,11 +6,11 @@ import math
 import re
 from typing import NamedTuple
 
-from truready.core.handover.limits import TrialTimes
+from truready.core.election.trial import TrialTimes
 from truready.core.policy.model import Policy
-from truready.manifests.inject.patch import Json
-from truready.manifests.inject.rollout import replicas_of
 from truready.manifests.inject.summary import Summary
+from truready.manifests.patch import Json
+from truready.manifests.rollout import replicas_of
 from truready_controller.durations import parse_duration
 
 #: client-go waits up to this many retry periods between two tries.

@@ -10,8 +10,8 @@ from typing import Any
 
 import yaml
 
-from truready.manifests.inject.options import INJECTED
-from truready.manifests.inject.patch import Edit, Json, Patch, Path, at
+from truready.manifests.options import INJECTED
+from truready.manifests.patch import Edit, Json, Patch, Path, at
 from truready.manifests.text import splice
 from truready.manifests.text.tree import ManifestError, copied, load
 

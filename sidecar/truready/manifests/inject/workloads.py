@@ -4,21 +4,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from truready.core.policy.lease import ANY_LEASE
+from truready.core.policy.lease_options import ANY_LEASE
 from truready.core.policy.model import Policy
 from truready.errors import InputError
+from truready.manifests import config, rollout, shape
 from truready.manifests.draft.bundle import Bundle
 from truready.manifests.draft.grants import has_own_writer
 from truready.manifests.draft.servers import may_serve
 from truready.manifests.draft.subject import Subject
-from truready.manifests.inject import config, rollout, shape, trial_cost, undo
+from truready.manifests.inject import trial_cost, undo
 from truready.manifests.inject.containers import policy_in
-from truready.manifests.inject.options import INJECTED, POLICY, Options, annotations_of, choose
-from truready.manifests.inject.patch import Edit, Json, Patch, at
 from truready.manifests.inject.plan import Plan, has_sidecar, plan
-from truready.manifests.inject.pod_facts import account_of
 from truready.manifests.inject.summary import Summary
+from truready.manifests.options import INJECTED, POLICY, Options, annotations_of, choose
+from truready.manifests.patch import Edit, Json, Patch, at
 from truready.manifests.picking import is_named, label_of, of_kinds, pick
+from truready.manifests.pod_facts import account_of
 from truready.manifests.rbac import RBAC_KINDS, manifests
 from truready.manifests.text.stream import Manifest, Stream
 from truready.manifests.text.tree import ManifestError

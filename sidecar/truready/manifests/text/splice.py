@@ -20,7 +20,8 @@ def add(text: str, path: Path, value: object, newline: str) -> str:
         at = _line_end(text, parent.end)
         return text[:at] + block(entry, parent.column, newline) + text[at:]
     at = parent.children[-1].end if parent.children else parent.end - 1
-    return text[:at] + ", " * bool(parent.children) + json.dumps(entry)[1:-1] + text[at:]
+    comma = ", " if parent.children else ""
+    return text[:at] + comma + json.dumps(entry)[1:-1] + text[at:]
 
 
 def remove(text: str, path: Path) -> str:

@@ -114,7 +114,7 @@ class Stream:
             self._tail = self._tail[len(head) :]
         for found in objects:
             if self._is_json:
-                lead, text = "," * self._is_lone + self.newline, json.dumps(found)
+                lead, text = ("," if self._is_lone else "") + self.newline, json.dumps(found)
             else:
                 lead, text = self.newline, "---" + block(found, 0, self.newline)
             self.manifests.append(Manifest(lead, text, "", kind=found["kind"]))

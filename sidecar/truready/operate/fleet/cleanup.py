@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import click
 
-from truready.core.handover.record import MARK
-from truready.core.policy.lease import ANY_LEASE
+from truready.core.election.record import MARK
+from truready.core.policy.lease_options import ANY_LEASE
 from truready.core.suspension import CONFIG_MAP
 from truready.errors import InputError
 from truready.manifests.inject.containers import policy_in, sidecar_in
-from truready.manifests.inject.patch import at
-from truready.manifests.inject.pod_facts import account_of
+from truready.manifests.patch import at
+from truready.manifests.pod_facts import account_of
 from truready.operate.fleet.asking import confirm
 from truready.operate.fleet.survey import find
 from truready.operate.target import Access
@@ -56,7 +56,8 @@ class Leftover:
 
     def __str__(self) -> str:
         place = f" in {self.metadata['namespace']}" if "namespace" in self.metadata else ""
-        return f"{'the record on ' * bool(self.patch)}{self.plural}/{self.metadata['name']}{place}"
+        part = "the record on " if self.patch else ""
+        return f"{part}{self.plural}/{self.metadata['name']}{place}"
 
 
 async def cleanup(access: Access, *, yes: bool) -> None:

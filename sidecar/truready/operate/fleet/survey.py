@@ -1,23 +1,30 @@
-"""Finds the protected workloads, and asks all their sidecars at once."""
+"""Finds the protected workloads and the injector, and asks all their sidecars at once."""
 
 import asyncio
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from http import HTTPStatus
 
+import click
+
+from truready.core.workload import KINDS, Kind
 from truready.errors import InputError
 from truready.manifests.inject.containers import policy_in, sidecar_in
-from truready.manifests.inject.options import INJECTED, POLICY, annotations_of
-from truready.manifests.inject.patch import at
 from truready.manifests.injector import OPT_IN
+from truready.manifests.options import INJECTED, POLICY, annotations_of
+from truready.manifests.patch import at
 from truready.manifests.text.tree import copied
-from truready.operate.report import describe_pod, pods_of
+from truready.operate.pods import version_of
+from truready.operate.report import describe_pod, pods_of, template_source
 from truready.operate.target import Target
 from truready_controller.kube import Json
 from truready_controller.kube.api import Api
+from truready_controller.kube.errors import Refused
+from truready_controller.kube.holds import PREFIX
 from truready_controller.kube.paths import resource_path
 from truready_controller.text import one_line
 
-_KINDS = ("Deployment", "StatefulSet", "DaemonSet")
 #: Below the client's limit on connections, the wait for which would count as a sidecar's silence.
 _AT_ONCE = 90
 _PATIENCE = 3.0
@@ -52,17 +59,51 @@ def opts_in(template: Json) -> bool:
 async def find(api: Api, namespace: str | None, target: Target | None = None) -> list[Json]:
     """Return the protected workloads of a namespace, or of all, or else just the target."""
     if target:
-        found = await api.get(resource_path("apps/v1", f"{target.kind}s", namespace, target.name))
+        found = await _with_template(api, await api.get(target.path(api.namespace)))
         if not is_protected(found):
             raise InputError(f"truready does not protect {target}")
         return [found]
-
-    async def of_kind(kind: str) -> list[Json]:
-        path = resource_path("apps/v1", f"{kind.lower()}s", namespace)
-        return [item | {"kind": kind} async for item in api.items(path) if is_protected(item)]
-
-    every = [item for items in await asyncio.gather(*map(of_kind, _KINDS)) for item in items]
+    lists = await asyncio.gather(*(_of_kind(api, kind, namespace) for kind in KINDS.values()))
+    every = [item for items in lists for item in items]
+    # A Deployment that only lends its template has no pods of its own.
+    lenders = {item["lender"] for item in every if "lender" in item}
+    every = [item for item in every if item["metadata"]["uid"] not in lenders]
     return sorted(every, key=lambda item: [item["metadata"][key] for key in ("namespace", "name")])
+
+
+async def _of_kind(api: Api, kind: Kind, namespace: str | None) -> list[Json]:
+    found, path = [], resource_path(kind.api_version, kind.plural, namespace)
+    try:
+        async for item in api.items(path):
+            if is_protected(whole := await _with_template(api, item | {"kind": kind.name})):
+                found.append(whole)
+    except Refused as error:
+        if kind.group == "apps":
+            raise
+        if await _is_served(api, kind):
+            click.echo(f"truready: {kind.plural} are left out: {one_line(str(error))}", err=True)
+    return found
+
+
+async def _is_served(api: Api, kind: Kind) -> bool:
+    try:
+        served = await api.get(f"/apis/{kind.api_version}")
+    except Refused:
+        return False
+    return any(resource["name"] == kind.plural for resource in served["resources"])
+
+
+async def _with_template(api: Api, workload: Json) -> Json:
+    try:
+        source = await template_source(api, workload)
+    except Refused as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        return workload | {"spec": workload["spec"] | {"template": {"spec": {"containers": []}}}}
+    if source is workload:
+        return workload
+    spec = workload["spec"] | {key: source["spec"][key] for key in ("template", "selector")}
+    return workload | {"spec": spec, "lender": source["metadata"]["uid"]}
 
 
 async def survey(api: Api, workloads: Iterable[Json]) -> list[Workload]:
@@ -83,3 +124,44 @@ async def survey(api: Api, workloads: Iterable[Json]) -> list[Workload]:
 def _is_live(pod: Json) -> bool:
     has_ended = pod["status"].get("phase") in ("Succeeded", "Failed")
     return not (has_ended or "deletionTimestamp" in pod["metadata"])
+
+
+@dataclass(frozen=True)
+class Injectors:
+    """What the cluster's injectors give to a new pod. Usually there is one."""
+
+    images: frozenset[str] = frozenset()
+    version: str = ""
+
+    def is_ahead_of(self, pod: Json) -> bool:
+        return bool(version_of(pod)) and _numbers(version_of(pod)) < _numbers(self.version)
+
+    def would_replace(self, workload: Workload, pod: Json) -> bool:
+        """Whether a restart would give this pod another sidecar, or its first."""
+        template = workload.data["spec"]["template"]
+        if not (self.images and opts_in(template)) or sidecar_in(template):
+            return False
+        pinned = annotations_of(template).get(f"{PREFIX}image")
+        return at(sidecar_in(pod["data"]), ("image",)) not in ({pinned} if pinned else self.images)
+
+
+async def find_injectors(api: Api) -> Injectors:
+    """Whoever may not list every namespace's Deployments sees none."""
+    query = {"labelSelector": "app.kubernetes.io/name=truready-injector"}
+    try:
+        found = [item async for item in api.items(resource_path("apps/v1", "deployments"), query)]
+        pods = [pod for each in await survey(api, found) for pod in each.pods if pod["ready"]]
+    except Refused as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
+        return Injectors()
+    # The pods that serve count, and not a template whose rollout may have stalled.
+    arguments = [
+        a for pod in pods for c in pod["data"]["spec"]["containers"] for a in c.get("args", [])
+    ]
+    images = frozenset(a.removeprefix("--image=") for a in arguments if a.startswith("--image="))
+    return Injectors(images, max(map(version_of, pods), key=_numbers, default=""))
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"[0-9]{1,9}", version)[:3]]

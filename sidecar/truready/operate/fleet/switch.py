@@ -15,9 +15,10 @@ from truready.manifests.inject.containers import sidecar_in
 from truready.manifests.names import metadata
 from truready.operate.fleet.asking import confirm
 from truready.operate.fleet.survey import Workload, find, survey
-from truready.operate.pods import Json, mode_of, problem_of
+from truready.operate.pods import mode_of, problem_of, status_of
 from truready.operate.report import FORBIDDEN, rollout_of
 from truready.operate.target import Access, Target
+from truready_controller.kube import Json
 from truready_controller.kube.api import Api
 from truready_controller.kube.errors import ApiError, Refused
 from truready_controller.kube.paths import resource_path
@@ -73,8 +74,11 @@ def _held_back(workloads: list[Workload]) -> Iterator[str]:
 def _only_let_through(workloads: list[Workload]) -> Iterator[str]:
     for workload in workloads:
         for pod in workload.pods:
-            status = pod["status"]
-            if mode_of(pod) == "suspended" and not (status["wouldBeReady"] or status["observe"]):
+            status = status_of(pod)
+            if not status or status["observe"]:
+                continue
+            is_let_through = status["mode"] == "suspended" and not status["wouldBeReady"]
+            if is_let_through or "SuspensionLapsed" in status["warningCodes"]:
                 yield f"{pod['name']} in {workload.target.namespace}: {problem_of(pod)}"
 
 
@@ -106,7 +110,7 @@ async def _unset(api: Api, namespace: str, target: Target | None) -> None:
 async def _refuse_under_all(api: Api, target: Target) -> None:
     with _unless_absent():
         found, now = await api.get_dated(_path(api.namespace))
-        if suspension.read({ALL: found.get("data", {}).get(ALL, "")}, now.timestamp())[0]:
+        if suspension.read({ALL: found.get("data", {}).get(ALL, "")}, now.timestamp()).until:
             raise InputError(f"all of {api.namespace} is suspended, not just {target}; pass --all")
 
 
@@ -123,31 +127,25 @@ async def _spread(api: Api, workloads: list[Workload], *, suspended: bool) -> bo
     """Hurry kubelet, and name each sidecar that does not follow."""
 
     def lags(pod: Json) -> bool:
-        if not sidecar_in(pod["data"]) or not (suspended or _has_switch(pod)):
+        if not sidecar_in(pod["data"]):
             return False
         return not pod["status"] or (mode_of(pod) == "suspended") != suspended
 
     deadline = time.monotonic() + _PATIENCE
     # All at first, since one that is suspended already may have been given another end.
-    awaited = [pod for each in workloads for pod in each.pods if _has_switch(pod)]
+    awaited = [pod for each in workloads for pod in each.pods if sidecar_in(pod["data"])]
     while True:
         await asyncio.gather(*(_nudge(api, pod["data"]) for pod in awaited))
         await asyncio.sleep(1.5)
         workloads = await survey(api, (each.data for each in workloads))
         behind = [pod for each in workloads for pod in each.pods if lags(pod)]
-        awaited = [pod for pod in behind if _has_switch(pod) and pod["unknownCode"] != FORBIDDEN]
+        awaited = [pod for pod in behind if pod["unknownCode"] != FORBIDDEN]
         if not awaited or time.monotonic() > deadline:
             break
     for pod in behind:
-        why = problem_of(pod) if not pod["status"] else "kubelet has not passed the switch on yet"
-        why = why or pod["unknown"] if _has_switch(pod) else "its sidecar does not mount the switch"
-        click.echo(f"truready: not confirmed by {pod['name']}: {why}", err=True)
+        why = problem_of(pod) if not pod["status"] else "its sidecar has not read the switch yet"
+        click.echo(f"truready: not confirmed by {pod['name']}: {why or pod['unknown']}", err=True)
     return not behind
-
-
-def _has_switch(pod: Json) -> bool:
-    mounts = (sidecar_in(pod["data"]) or {}).get("volumeMounts", [])
-    return any(mount["name"] == CONFIG_MAP for mount in mounts)
 
 
 async def _nudge(api: Api, pod: Json) -> None:

@@ -6,13 +6,11 @@ import click
 
 from truready.errors import InputError
 from truready.operate.fleet.asking import confirm
-from truready.operate.fleet.survey import Workload, find, survey
-from truready.operate.fleet.versions import find_injectors
+from truready.operate.fleet.survey import Workload, find, find_injectors, survey
 from truready.operate.pods import failing, mode_of
-from truready.operate.report import rollout_of
+from truready.operate.report import rollout_of, template_source
 from truready.operate.target import Access, Target
 from truready.operate.verify import follow
-from truready_controller.kube.paths import resource_path
 
 #: That of `kubectl rollout restart`, which GitOps tools leave alone.
 _RESTARTED = "kubectl.kubernetes.io/restartedAt"
@@ -36,7 +34,8 @@ async def upgrade(
         confirm("This restarts, one at a time:", list(map(str, due)), yes=yes)
         for workload in due:
             each, now = workload.target, datetime.now(UTC).isoformat(timespec="seconds")
-            path = resource_path("apps/v1", f"{each.kind}s", each.namespace, each.name)
+            source = await template_source(api, workload.data)
+            path = Target(source["kind"].lower(), source["metadata"]["name"]).path(each.namespace)
             template = {"metadata": {"annotations": {_RESTARTED: now}}}
             await api.request("PATCH", path, {"spec": {"template": template}})
             # What fails already is not the new sidecar's doing.

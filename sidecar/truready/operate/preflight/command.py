@@ -4,31 +4,62 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import asdict
+from http import HTTPStatus
 
 import click
 
+from truready.core.workload import KINDS
 from truready.errors import InputError
+from truready.manifests import shape
+from truready.manifests.config import config_maps_of
 from truready.manifests.draft.bundle import GROUPS, Bundle
 from truready.manifests.draft.drafter import Drafter
 from truready.manifests.draft.handover import Choices
 from truready.manifests.draft.subject import Subject
-from truready.manifests.inject import shape
-from truready.manifests.inject.config import config_maps_of
-from truready.manifests.inject.patch import Json, at
 from truready.manifests.inject.plan import has_sidecar
+from truready.manifests.patch import Json, at
 from truready.manifests.picking import label_of, pick
 from truready.manifests.text.stream import Manifest, Stream
 from truready.manifests.text.tree import copied
 from truready.operate.preflight import findings
 from truready.operate.preflight.findings import Finding
-from truready.operate.preflight.live import Live
 from truready.operate.target import Access
+from truready_controller.kube.api import Api
+from truready_controller.kube.errors import ApiError
+from truready_controller.kube.paths import resource_path
 from truready_controller.text import one_line
 
 _CRD = "CustomResourceDefinition"
 _FROM_CRDS = re.compile(r"(?m)^# Source: (?!.*/templates/)(?:.*/)?crds/")
 
 Key = tuple[str, str | None, str]
+
+
+class Live:
+    """It sends nothing but GET."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+
+    async def get(self, kind: str, namespace: str | None, name: str) -> Json | None:
+        try:
+            return await self._api.get(f"{_path(kind, namespace)}/{name}")
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+            return None
+
+    async def list(self, kind: str, namespace: str | None) -> list[Json]:
+        items = (await self._api.get(_path(kind, namespace)))["items"]
+        return [item | {"apiVersion": _version(kind), "kind": kind} for item in items]
+
+
+def _version(kind: str) -> str:
+    return KINDS[kind].api_version if kind in KINDS else f"{GROUPS[kind]}/v1".lstrip("/")
+
+
+def _path(kind: str, namespace: str | None) -> str:
+    return resource_path(_version(kind), f"{kind.lower()}s", namespace or "")
 
 
 async def preflight(

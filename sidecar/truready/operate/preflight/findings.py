@@ -3,15 +3,14 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from truready.core.health.fingerprint import fields_of
-from truready.core.health.openapi import keeps
-from truready.core.policy.lease import ANY_LEASE
+from truready.core.health.fingerprint import fields_of, keeps
+from truready.core.policy.lease_options import ANY_LEASE
+from truready.manifests import rollout
+from truready.manifests.config import config_maps_of
 from truready.manifests.draft.election import Election, election_of
 from truready.manifests.draft.handover import why_no_second_pod
 from truready.manifests.draft.subject import Subject
-from truready.manifests.inject import rollout
-from truready.manifests.inject.config import config_maps_of
-from truready.manifests.inject.patch import Json, at
+from truready.manifests.patch import Json, at
 
 _NAMED = 5
 
@@ -136,4 +135,5 @@ def _schemas(crd: Json) -> dict[str, Json]:
 
 def _some(items: Iterable[str]) -> str:
     first = list(items)
-    return ", ".join(first[:_NAMED]) + f" and {len(first) - _NAMED} more" * (len(first) > _NAMED)
+    rest = f" and {len(first) - _NAMED} more" if len(first) > _NAMED else ""
+    return ", ".join(first[:_NAMED]) + rest

@@ -42,6 +42,7 @@ spec:
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
             - --webhook-cert-path=/certs
+            - --validate-path={{ .Values.validatePath }}
             - --leader-elect
             {{- with .Values.leaderElection }}
             - --leader-election-id={{ .leaseName | default $.Release.Name }}
@@ -77,4 +78,4 @@ spec:
           configMap: {name: {{ .Release.Name }}, defaultMode: 0600}
         {{- end }}
         - name: certs
-          secret: {secretName: {{ .Release.Name }}-tls}
+          secret: {secretName: {{ .Release.Name }}-tls{{ .Values.tls.secretSuffix }} }

@@ -1,7 +1,7 @@
 apiVersion: v1
 kind: Secret
 metadata:
-  name: {{ .Release.Name }}-tls
+  name: {{ .Release.Name }}-tls{{ .Values.tls.secretSuffix }}
   namespace: {{ .Release.Namespace }}
 type: kubernetes.io/tls
 data:
@@ -30,7 +30,7 @@ webhooks:
     failurePolicy: Fail
     sideEffects: None
     clientConfig:
-      {{- include "widget-operator.clientConfig" (dict "root" . "path" "/validate") | nindent 6 }}
+      {{- include "widget-operator.clientConfig" (dict "root" . "path" .Values.validatePath) | nindent 6 }}
     rules:
       - apiGroups: [{{ .Values.group }}]
         apiVersions: [v2]

@@ -1,0 +1,468 @@
+"""The rules of a trial: its states, its limits, what fails it, and every transition.
+
+A transition is a function from a state and the inputs to the next state, or to None where it does
+not apply. Its annotations say from which states it leaves, and to which it leads. Where several
+apply, the first in this file wins. docs/handover.md draws them, and a test compares the two.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Set
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Any, Literal, TypeVar, get_args
+
+from truready.core.election.lease import LeaseView
+from truready.core.election.record import Entry, Record, Standing
+from truready.core.pod import PodFacts
+from truready.core.policy.model import Policy
+from truready.core.settling import Queues, Settling, is_evidence
+from truready.core.verdict import Failure, Role
+from truready_controller.text import one_line
+
+#: This many failures of a check in probation fail the trial.
+_MOST_BLIPS = 3
+#: For how many seconds a pod that is deleted on trial waits for its replacement to get a node.
+_REPLACEMENT_TIME = 1.2
+
+
+# The states.
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What the four states of one trial share."""
+
+    began: float
+    #: The last failure of a check while the controller was there, for the verdict to quote.
+    cause: str = ""
+    #: How often a check has failed in probation.
+    blips: int = 0
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """The revision is not proven, and this pod has no trial."""
+
+
+@dataclass(frozen=True)
+class Cooldown:
+    """No trial starts yet: an outage makes controllers exit for some time after it has ended."""
+
+    #: On the Lease's clock, which stands still while the API does not answer.
+    until: float
+
+
+@dataclass(frozen=True)
+class Requested:
+    """The pod has asked for the Lease."""
+
+    trial: Trial
+    #: On the Lease's clock, when it last had a holder.
+    held_at: float
+
+
+@dataclass(frozen=True)
+class Initializing:
+    """The pod leads, and some check does not pass."""
+
+    trial: Trial
+    holder: str
+    since: float
+
+
+@dataclass(frozen=True)
+class Probation:
+    """The pod leads, and every check passes."""
+
+    trial: Trial
+    holder: str
+    since: float
+
+
+@dataclass(frozen=True)
+class Confirming:
+    """The verdict waits for a new reading of the Pod: a deletion looks like a crash at first."""
+
+    trial: Trial
+    #: Empty if the pod never won.
+    holder: str
+    #: None if the trial was passed.
+    failure: Failure | None
+    since: float
+
+
+@dataclass(frozen=True)
+class Leaving:
+    """The pod goes in mid-trial, and looks for another of its revision to pass the Lease to."""
+
+    since: float
+
+
+@dataclass(frozen=True)
+class Recording:
+    """The verdict stands, and is being written to the Lease."""
+
+    entry: Entry
+
+
+@dataclass(frozen=True)
+class Failed:
+    """The record says that the revision has failed. The pod does not ask."""
+
+
+@dataclass(frozen=True)
+class Proven:
+    """The record has said that the revision is proven. This is final."""
+
+
+OnTrial = Requested | Initializing | Probation | Confirming
+State = Waiting | Cooldown | OnTrial | Leaving | Recording | Failed | Proven
+
+
+def holder_in(state: State) -> str:
+    """Return the identity under which the pod has won its present trial, if it has."""
+    return state.holder if isinstance(state, Initializing | Probation | Confirming) else ""
+
+
+# The limits.
+
+
+@dataclass(frozen=True)
+class Limits:
+    """In seconds."""
+
+    to_win: float
+    to_pass: float
+    probation: Settling
+
+
+class TrialTimes:
+    def __init__(self, policy: Policy) -> None:
+        assert policy.lease
+        self._check = policy.lease
+        self._canary_time = max(check.trial_time for check in policy.checks)
+        self.has_evidence = any(
+            is_evidence(check.kind, leader_only=check.leader_only, on_failure=check.on_failure)
+            or (check.trial_time and check.on_failure != "warn")
+            for check in policy.checks
+        )
+
+    def limits(self, duration: float) -> Limits:
+        """`duration` is the Lease's."""
+        grace = self._check.grace_for(duration)
+        probation = Settling.of(self._check.probation, duration + 5, has_evidence=self.has_evidence)
+        return Limits(grace, grace + self._canary_time, probation)
+
+
+# What a transition may look at.
+
+
+class Signal(Enum):
+    """Something that has just happened, and that leaves no trace in the other inputs."""
+
+    LEASE_SEEN = auto()
+    #: The Lease's spec has changed since the reading before.
+    LEASE_WRITTEN = auto()
+    #: The API was away for long enough to cost a leader its Lease, the Lease was replaced, or the
+    #: sidecar was paused.
+    INTERRUPTED = auto()
+    CONTROLLER_EXITED = auto()
+    STOPPING = auto()
+
+
+@dataclass(frozen=True)
+class Health:
+    """What the checks, and kubelet's own probe, say. Mere warnings are left out."""
+
+    #: Every check that is not leaderOnly passes.
+    can_lead: bool
+    #: The most telling failure among all of them, or an empty text.
+    problem: str
+    #: The controller is not there, which explains nothing.
+    absent: bool = False
+    #: All checks but the canaries pass, so these can start.
+    working: bool = False
+    canary_failed: bool = False
+    #: The last reading of each `progress` check, be it a warning or not.
+    queues: tuple[Queues | None, ...] = ()
+
+
+@dataclass(frozen=True)
+class Inputs:
+    now: float
+    signals: Set[Signal]
+    lease: LeaseView
+    record: Record
+    health: Health
+    limits: Limits
+    pod: PodFacts
+    #: When the last fresh reading of the Pod was asked for.
+    pod_read_at: float
+    forced: bool
+    #: There is a rival to protect. Without one, a term is only watched.
+    needs_proof: bool
+    #: The Lease is ours, and its record is one that this sidecar may write.
+    may_write: bool
+    #: Nothing is in the way of a reservation.
+    may_ask: bool
+    #: A reservation or a bar, even one that is still to be written, keeps this pod from leading.
+    excluded: bool
+    #: An earlier sidecar of this pod left a term unjudged, and the controller crashed in it.
+    crashed_unseen: bool
+    #: Another pod of this revision has a node, and could take a trial over.
+    has_replacement: bool
+    #: The API server has lately called itself not ready.
+    api_unhealthy: bool
+    #: It holds nothing and asks for nothing. It still judges a term that it has won, so that a
+    #: good revision which was let through is proven by the time that the suspension ends.
+    suspended: bool
+
+
+# What fails a trial.
+
+
+def failure_of(state: OnTrial, given: Inputs) -> Failure | None:
+    if isinstance(state, Confirming) and state.failure:
+        return None
+    if exited := _exit(state, given):
+        return exited
+    now, limits = given.now, given.limits
+    match state:
+        case Requested() if given.lease.clock - state.held_at > limits.to_win:
+            reason = "the controller did not take the vacant Lease; check the policy's `holder`"
+            return Failure("LeaseNotTaken", reason)
+        case Initializing() | Probation() if given.lease.holder != state.holder:
+            return Failure("LeaseLost", "the controller gave up the Lease, or stopped renewing it")
+        case Initializing() | Probation() if given.health.canary_failed:
+            return Failure("CanaryFailed", "its canary failed")
+        case Initializing() if state.trial.blips >= _MOST_BLIPS and not given.health.absent:
+            reason = f"its checks failed {state.trial.blips} times in its probation"
+            return Failure("ChecksUnsteady", reason)
+        case Initializing() if given.health.problem and now - state.since > limits.to_pass:
+            start = "a failure in its probation" if state.trial.blips else "winning the Lease"
+            reason = f"it had not passed its checks {limits.to_pass:g}s after {start}"
+            return Failure("ChecksNotPassed", reason)
+        case Probation() if stall := limits.probation.stall(now - state.since, given.health.queues):
+            return Failure("QueueStalled", stall)
+    return None
+
+
+def _exit(state: OnTrial, given: Inputs) -> Failure | None:
+    pod, holder = given.pod, holder_in(state)
+    has_exited = pod.exited_by >= state.trial.began
+    if Signal.CONTROLLER_EXITED in given.signals or (has_exited and pod.is_controller):
+        return _controller_exited(pod)
+    # An identity that is new in each process shows the controller's own exit, as a lost Lease.
+    if has_exited and holder and not given.lease.is_per_process(holder):
+        reason = f"the container {pod.container} exited, and may be the controller"
+        return Failure("ControllerExited", f"{reason}; if it is not, set `container`")
+    return None
+
+
+def _controller_exited(pod: PodFacts) -> Failure:
+    where = f" (the container {pod.container})" if pod.is_controller and pod.container else ""
+    return Failure("ControllerExited", f"the controller exited{where}")
+
+
+# The transitions. First, those that overrule a trial.
+
+Transition = Callable[[Any, Inputs], State | None]
+T = TypeVar("T", bound=Transition)
+
+#: The transitions that leave each state, in order.
+TRANSITIONS: dict[type, list[Transition]] = defaultdict(list)
+
+
+def _transition(function: T) -> T:
+    sources = function.__annotations__["state"]
+    for source in get_args(sources) or [sources]:
+        TRANSITIONS[source].append(function)
+    return function
+
+
+@_transition
+def recorded_as_proven(
+    state: Waiting | Cooldown | OnTrial | Recording | Failed, given: Inputs
+) -> Proven | None:
+    return Proven() if given.record.proven else None
+
+
+@_transition
+def leaves(state: OnTrial, given: Inputs) -> Leaving | None:
+    """A forced trial has already restarted the old leader, and this pod is now being deleted.
+
+    If an old pod won the Lease back, the next trial would restart that one too. So the reservation
+    goes to this pod's replacement, if there is one.
+    """
+    goes = Signal.STOPPING in given.signals or given.pod.leaving
+    is_won = holder_in(state) or not given.lease.holder
+    return Leaving(given.now) if goes and is_won and given.forced and given.needs_proof else None
+
+
+@_transition
+def has_looked(state: Leaving, given: Inputs) -> Waiting | None:
+    """Only the sidecar was stopped, or there is a replacement, or none has come in time."""
+    stays = given.pod_read_at >= state.since and not given.pod.leaving
+    is_late = given.now - state.since > _REPLACEMENT_TIME
+    return Waiting() if stays or is_late or (given.pod.leaving and given.has_replacement) else None
+
+
+@_transition
+def interrupted(state: Waiting | Cooldown | OnTrial | Failed, given: Inputs) -> Cooldown | None:
+    if Signal.STOPPING in given.signals:
+        until = math.inf
+    elif Signal.INTERRUPTED in given.signals:
+        until = given.lease.clock + given.lease.duration
+    else:
+        return None
+    return None if isinstance(state, Cooldown) and state.until >= until else Cooldown(until)
+
+
+@_transition
+def may_not_lead(state: OnTrial, given: Inputs) -> Waiting | None:
+    return None if _may_lead(given) else Waiting()
+
+
+@_transition
+def no_longer_asks(state: Requested, given: Inputs) -> Waiting | None:
+    return Waiting() if given.suspended or not given.needs_proof else None
+
+
+# Between trials.
+
+
+@_transition
+def cooled_down(state: Cooldown, given: Inputs) -> Waiting | None:
+    return Waiting() if given.lease.clock >= state.until else None
+
+
+@_transition
+def recorded_as_failed(state: Waiting | Recording, given: Inputs) -> Failed | None:
+    # A revision can fail twice, so the record must have been seen since this verdict.
+    is_seen = isinstance(state, Waiting) or (
+        state.entry.standing is Standing.FAILED and Signal.LEASE_SEEN in given.signals
+    )
+    return Failed() if given.record.failed and is_seen else None
+
+
+@_transition
+def retried(state: Failed, given: Inputs) -> Waiting | None:
+    return None if given.record.failed else Waiting()
+
+
+@_transition
+def crashed_unseen(state: Waiting, given: Inputs) -> Confirming | None:
+    if not (given.crashed_unseen and given.needs_proof and _may_lead(given)):
+        return None
+    failure = _controller_exited(given.pod)
+    return Confirming(Trial(given.now), given.lease.holder, failure, given.now)
+
+
+@_transition
+def wins_unasked(state: Waiting | Failed, given: Inputs) -> Initializing | None:
+    """A name on the Lease may be a dead process's. Only a write shows a live one."""
+    lease = given.lease
+    if lease.role is Role.LEADER and Signal.LEASE_WRITTEN in given.signals and _may_lead(given):
+        return Initializing(Trial(given.now), lease.holder, given.now)
+    return None
+
+
+@_transition
+def asks(state: Waiting, given: Inputs) -> Requested | None:
+    if given.may_ask and _may_lead(given):
+        return Requested(Trial(given.now), given.lease.clock)
+    return None
+
+
+# A trial.
+
+
+@_transition
+def wins(state: Requested, given: Inputs) -> Initializing | None:
+    lease = given.lease
+    if lease.role is Role.LEADER and lease.written_at >= state.trial.began:
+        return Initializing(state.trial, lease.holder, given.now)
+    return None
+
+
+@_transition
+def fails(state: OnTrial, given: Inputs) -> Confirming | None:
+    if not (failure := failure_of(state, given)):
+        return None
+    reason = one_line("; ".join(filter(None, [failure.reason, state.trial.cause])))
+    return Confirming(state.trial, holder_in(state), Failure(failure.code, reason), given.now)
+
+
+@_transition
+def checks_pass(state: Initializing, given: Inputs) -> Probation | None:
+    if given.health.problem:
+        return None
+    return Probation(state.trial, state.holder, given.now)
+
+
+@_transition
+def a_check_fails(state: Probation, given: Inputs) -> Initializing | None:
+    if not given.health.problem:
+        return None
+    return Initializing(replace(state.trial, blips=state.trial.blips + 1), state.holder, given.now)
+
+
+@_transition
+def probation_ends(state: Probation, given: Inputs) -> Confirming | None:
+    led = given.lease.written_at - state.since
+    if given.lease.renewing and given.limits.probation.is_passed(led, given.health.queues):
+        return Confirming(state.trial, state.holder, None, given.now)
+    return None
+
+
+@_transition
+def the_api_is_to_blame(state: Confirming, given: Inputs) -> Cooldown | None:
+    if state.failure and given.api_unhealthy:
+        return Cooldown(given.lease.clock + given.lease.duration)
+    return None
+
+
+@_transition
+def confirmed(state: Confirming, given: Inputs) -> Recording | Waiting | None:
+    """With no rival a failure is not recorded: there is nothing else to run."""
+    if not (given.pod_read_at > state.since and given.lease.known):
+        return None
+    revision, failure = given.record.revision, state.failure
+    if failure is None:
+        return Recording(Entry(revision, Standing.PROVEN))
+    if given.needs_proof:
+        return Recording(Entry(revision, Standing.FAILED, failure.reason, failure.code))
+    return Waiting()
+
+
+def _may_lead(given: Inputs) -> bool:
+    return given.may_write and not (given.excluded or given.pod.leaving)
+
+
+Verdict = Literal["proven", "failed", "void"]
+
+
+def step(state: State, given: Inputs) -> tuple[State, Verdict | None]:
+    """Follow transitions until none applies, or until a trial has ended with a verdict."""
+    while True:
+        state = _brought_up_to_date(state, given)
+        for transition in TRANSITIONS[type(state)]:
+            if new := transition(state, given):
+                break
+        else:
+            return state, None
+        if isinstance(state, Confirming) and transition is confirmed:
+            return new, "failed" if state.failure else "proven"
+        if isinstance(state, OnTrial) and not isinstance(new, OnTrial):
+            return new, "void"
+        state = new
+
+
+def _brought_up_to_date(state: State, given: Inputs) -> State:
+    if isinstance(state, Requested) and given.lease.holder:
+        state = replace(state, held_at=given.lease.clock)
+    health = given.health
+    if isinstance(state, OnTrial) and not health.absent and health.problem != state.trial.cause:
+        state = replace(state, trial=replace(state.trial, cause=health.problem))
+    return state

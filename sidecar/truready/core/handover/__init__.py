@@ -1,1 +1,0 @@
-"""A new revision's trial as leader. Start at `transitions`, or at docs/handover.md."""

@@ -1,1 +1,0 @@
-"""Early release: giving up the Lease for a holder that is proven dead."""

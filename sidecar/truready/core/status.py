@@ -1,0 +1,99 @@
+"""The JSON of `/status`, for the sidecar that writes it and the commands that read it.
+
+docs/sidecar.md says what each key means. A reader keeps the keys that a later release has added.
+"""
+
+from typing import Literal
+
+from pydantic import with_config
+from typing_extensions import TypedDict
+
+Mode = Literal["enforcing", "observing", "suspended"]
+
+_open = with_config(extra="allow")
+
+
+@_open
+class PodIdentity(TypedDict):
+    name: str
+    namespace: str
+    uid: str
+    revision: str
+
+
+@_open
+class Leadership(TypedDict):
+    role: str
+    holder: str
+
+
+@_open
+class Handover(TypedDict):
+    state: str
+    standing: str
+    code: str
+    reason: str
+    #: The revision needs proof.
+    opposed: bool
+    trial: Literal["asking", "leading"] | None
+
+
+@_open
+class Queues(TypedDict):
+    allWorked: bool
+    slowest: str
+    stuckFor: int
+    within: float
+
+
+@_open
+class Result(TypedDict):
+    state: str
+    code: str
+    reason: str
+    stale: bool
+
+
+@_open
+class Change(Result):
+    at: str
+
+
+@_open
+class Check(Result):
+    name: str
+    kind: str
+    leaderOnly: bool
+    onFailure: str
+    blocks: bool
+    since: str
+    queues: Queues | None
+    history: list[Change]
+
+
+@_open
+class Phase(TypedDict):
+    name: str
+    state: str
+    message: str
+    startedAt: str | None
+    finishedAt: str | None
+
+
+@_open
+class Status(TypedDict):
+    pod: PodIdentity
+    version: str
+    mode: Mode
+    observe: bool
+    suspendedUntil: str | None
+    wouldBeReady: bool
+    ready: bool
+    live: bool
+    started: bool
+    leadership: Leadership | None
+    handover: Handover | None
+    checks: list[Check]
+    phases: list[Phase]
+    warnings: list[str]
+    warningCodes: list[str]
