@@ -186,7 +186,7 @@ def _kinds() -> Iterator[str]:
         schema = model.model_json_schema()
         schema = _inlined(schema, schema.pop("$defs", {}))
         keys = schema.pop("properties")
-        if not model.restartable:
+        if not model.restartable and "enum" in keys["onFailure"]:
             keys["onFailure"]["enum"].remove("restart")
         lines += [f"{kind}:", *(f"  {key}: {json.dumps(value)}" for key, value in schema.items())]
         lines += ["  properties:", *(f'    "{k}": {json.dumps(v)}' for k, v in keys.items())]

@@ -9,7 +9,7 @@ from truready.policy.load import load_policy
 POLICY = """
 checks:
   - {lease: lock, handover: cooperative, probation: 1s}
-  - canary: {apiVersion: v1, kind: ConfigMap, data: {state: new}}
+  - canary: {apiVersion: v1, kind: ConfigMap, data: {state: new, output: "of {canary}"}}
     expect: {data.state: handled}
     within: 15s
 """
@@ -18,7 +18,9 @@ LABELLED = "truready.dev/canary"
 
 @pytest.fixture
 def slots(space):
-    return load_policy(POLICY.encode(), "").checks[1].slots(space.name, "lock")
+    """The names that earlier canaries have had."""
+    prefix = load_policy(POLICY.encode(), "").checks[1].prefix(space.name, "lock")
+    return [f"{prefix}{number}" for number in range(3)]
 
 
 @pytest.fixture
@@ -44,12 +46,13 @@ def test_real_work_proves_it_and_only_its_own_objects_are_deleted(space, slots, 
     space.create("ConfigMap", slots[2], metadata=labelled)
     car = on_trial()
 
-    eventually(lambda: names(space) == {slots[0], slots[1], "lookalike"})
+    (made,) = eventually(lambda: names(space) - {*slots, "lookalike"})
+    assert space.get("ConfigMap", made)["data"]["output"] == f"of {made}"
     held = {"finalizers": ["example.com/hold"]}
-    space.patch("ConfigMap", slots[1], data={"state": "handled"}, metadata=held)
-    eventually(lambda: "deletionTimestamp" in space.get("ConfigMap", slots[1])["metadata"])
+    space.patch("ConfigMap", made, data={"state": "handled"}, metadata=held)
+    eventually(lambda: "deletionTimestamp" in space.get("ConfigMap", made)["metadata"])
     throughout(3, lambda: car.get("/readyz").status == 503)
-    space.patch("ConfigMap", slots[1], metadata={"finalizers": None})
+    space.patch("ConfigMap", made, metadata={"finalizers": None})
 
     car.passes()
     assert names(space) == {slots[0], "lookalike"}
@@ -64,7 +67,7 @@ def test_leftovers_are_bounded(space, slots, on_trial):
     stuck = {"labels": {LABELLED: "true"}, "finalizers": ["example.com/hold"]}
     for name in slots:
         space.create("ConfigMap", name, metadata=stuck)
-    on_trial().never_ready("failed its trial", "its names are all taken", seconds=0)
+    on_trial().never_ready("failed its trial", "earlier ones have not gone", seconds=0)
     assert names(space) == set(slots)
 
 

@@ -3,18 +3,21 @@
 import pytest
 
 from truready.operate.advice import advise
-from truready.operate.verify import ReleaseFailed, Verifier
+from truready.operate.verify import ReleaseFailed, Verifier, outcome
 
 
-def pod(revision, standing=None, ready=True, role="standby", checks=(), trial=None):
+def pod(
+    revision, standing=None, ready=True, role="standby", checks=(), trial=None, state="", **more
+):
     status = {
         "ready": ready,
         "checks": [{"code": "", "queues": None} | check for check in checks],
         "warnings": [],
         "warningCodes": [],
         "leadership": {"role": role, "holder": "a_1"},
-        "handover": standing and {"standing": standing, "reason": "it exited", "trial": trial},
-    }
+        "handover": standing
+        and {"standing": standing, "reason": "it exited", "trial": trial, "state": state},
+    } | more
     facts = {"leaving": False, "troubles": [], "unknown": "", "unknownCode": "", "restarts": 0}
     return {"name": f"{revision}-a", "revision": revision, "ready": ready, "status": status} | facts
 
@@ -115,3 +118,26 @@ def test_a_queue_that_is_stuck_all_along_fails_the_release():
     assert all(map(obstacle, range(150)))
     with pytest.raises(ReleaseFailed, match="the queue q has been stuck for 150s"):
         obstacle(150)
+
+
+def test_a_failure_is_reported_only_after_its_control():
+    verifier, failed = Verifier(None), pod("new", "failed", ready=False, state="Control")
+    for now in range(9):
+        assert "unless the old revision" in verifier.obstacle(report(pod("good"), failed), now)
+
+
+def compared(**keys):
+    comparison = {"worse": "", "doubt": "", "sawWork": False, "notes": []} | keys
+    return report(pod("new", "proven", role="leader", comparison=comparison), state="complete")
+
+
+def test_a_release_that_had_no_trial_is_compared_afterwards():
+    assert "is being compared: too early" in Verifier(0).obstacle(compared(doubt="too early"), 0)
+    with pytest.raises(ReleaseFailed, match="does worse than before: all fail"):
+        Verifier(0).obstacle(compared(worse="all fail"), 0)
+
+
+def test_it_says_that_a_release_works_only_if_it_saw_work():
+    assert outcome(compared(), 0) == "its checks pass. No work was seen."
+    seen = compared(sawWork=True, notes=["no new work was seen"])
+    assert outcome(seen, 0) == "works. No new work was seen."

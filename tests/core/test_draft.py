@@ -65,7 +65,7 @@ def test_the_metrics(container, url):
     assert checks(container=container).get("queues", {}).get("progress") == url
 
 
-def test_flytes_health_page_and_queue():
+def test_flytes_health_and_metrics_pages():
     mounts, pod = mounting("c")
     settings = config_map(a="propeller: {prof-port: 9, limit-namespace: my-ns}")
     container = {"command": ["flytepropeller"], "livenessProbe": None} | mounts
@@ -75,7 +75,7 @@ def test_flytes_health_page_and_queue():
         "onFailure": "warn",
         "guess": True,
     }
-    assert found["queues"]["metrics"]["depth"] == "flyte:propeller:my_ns:main_depth"
+    assert found["queues"]["progress"] == "http://:9/metrics"
 
 
 def test_a_health_page_that_no_probe_vouches_for_is_a_guess():
@@ -112,7 +112,12 @@ def test_a_draft_says_which_checks_are_guesses():
     text = drafted(sample("placeholder-ca"))
     assert "# A check with `guess: true` is only a note" in text
     guesses = {check.name: check.guess for check in load_policy(text.encode(), "draft").checks}
-    assert guesses == {"serving/9443": False, "webhook/pegs": True, "may-watch": False}
+    assert guesses == {
+        "serving/9443": False,
+        "webhook/pegs": True,
+        "may-watch": False,
+        "reviews/9443": False,
+    }
 
 
 def test_a_user_who_says_how_a_guess_counts_has_confirmed_it():

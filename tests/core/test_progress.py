@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from truready.core.events import Outcome
+from truready.core.evidence import Counts, Reading
 from truready.core.work.exposition import PageError, QueueMetrics, QueueReader
-from truready.core.work.progress import QueueTracker, Reading
+from truready.core.work.progress import QueueTracker
 
 WITHIN = 60
 PAGE = b"""\
@@ -30,7 +31,8 @@ def reasons(story, seconds=3 * WITHIN):
     queues, found = QueueTracker(WITHIN), {}
     for t in range(seconds):
         readings = story(t)
-        finding = queues.evaluate(readings if isinstance(readings, dict) else {"q": readings}, t)
+        readings = readings if isinstance(readings, dict) else {"q": readings}
+        finding = queues.evaluate(Counts(readings), t)
         if finding.outcome is not Outcome.PASS:
             found.setdefault(finding.reason.removesuffix("; see the controller's log"), t)
     return found
@@ -82,9 +84,11 @@ def test_of_three_queues_only_the_frozen_one_is_named():
 def test_an_outage_is_not_counted_and_mends_nothing():
     queues = QueueTracker(WITHIN)
     for t in range(30):
-        queues.evaluate({"q": Reading(depth=1, running=t)}, t)
+        queues.evaluate(Counts({"q": Reading(depth=1, running=t)}), t)
     queues.pause(30)
-    after = [queues.evaluate({"q": Reading(1, 500, 500, t)}, t).outcome for t in range(630, 800)]
+    after = [
+        queues.evaluate(Counts({"q": Reading(1, 500, 500, t)}), t).outcome for t in range(630, 800)
+    ]
     assert after == [Outcome.PASS] * 31 + [Outcome.FAIL] * 139
 
 
@@ -92,7 +96,7 @@ def read(*pieces, **names):
     reader = QueueReader(QueueMetrics(**names))
     for piece in pieces:
         reader.feed(piece)
-    return reader.readings()
+    return reader.counts().queues
 
 
 @given(st.integers(0, len(PAGE)), st.sampled_from([b"\n", b"\r\n"]))
@@ -100,7 +104,7 @@ def test_a_page_reads_the_same_wherever_it_is_cut(at, newline):
     page = PAGE.replace(b"\n", newline)
     assert read(page[:at], page[at:]) == {
         "a": Reading(depth=5, done=1000, errors=6, running=1.5),
-        'b "} 9': Reading(done=7, errors=4),
+        'b "} 9': Reading(done=7, errors=4, retries=4),
     }
 
 
@@ -164,7 +168,7 @@ def test_a_long_line_is_not_kept():
     tracemalloc.stop()
     assert most < 2**20
     reader.feed(b"workqueue_depth 9\n" + PAGE)
-    assert reader.readings() == read(PAGE)
+    assert reader.counts().queues == read(PAGE)
 
 
 @pytest.mark.parametrize("pieces", [[b"x" * 9000], [b"x" * 9000 + b'"} 1\n'], [b"x" * 90] * 100])
@@ -180,7 +184,65 @@ def test_knatives_names_are_read_where_client_gos_are_missing(prefix, done):
     page = f'{prefix}workqueue_depth{{name="a"}} 2\n{prefix}workqueue_retries_total{{name="a"}} 7\n'
     page += f'{prefix}workqueue_{done}_duration_seconds_count{{name="a"}} 3\n'
     page += f'{prefix}workqueue_queue_duration_seconds_count{{name="a"}} 9\n'
+    assert read(page.encode()) == {"a": Reading(depth=2, done=3, retries=7)}
+
+
+@pytest.mark.parametrize(
+    ("text", "counts"),
+    [
+        ("go_goroutines 9", Counts()),
+        (
+            """workqueue_depth{name="a"} 0
+            workqueue_work_duration_seconds_count{name="a"} 9
+            controller_runtime_reconcile_errors_total{controller="a"} 5
+            controller_runtime_terminal_reconcile_errors_total{controller="a"} 3
+            controller_runtime_reconcile_panics_total{controller="a"} 2
+            rest_client_requests_total{code="200",method="GET"} 50
+            rest_client_requests_total{code="403",method="PUT"} 1
+            rest_client_requests_total{code="403",method="GET"} 2
+            rest_client_requests_total{code="422",method="PUT"} 4
+            rest_client_requests_total{code="409",method="PUT"} 8""",
+            Counts({"a": Reading(done=9, errors=5, terminal=3, panics=2)}, 7, 8),
+        ),
+        (
+            """rest_client_requests_total{code="200",method="GET"} 50
+            rest_client_requests_total{code="404",method="GET"} 1
+            rest_client_requests_total{code="500",method="PUT"} 4
+            rest_client_requests_total{code="409",method="PUT"} 2""",
+            Counts(refusals=0, conflicts=2, reads=49),
+        ),
+        (
+            """certmanager_controller_sync_call_count{controller="issuers"} 4
+            certmanager_controller_sync_call_count{controller="orders"} 9
+            certmanager_controller_sync_error_count{controller="orders"} 2""",
+            Counts({"issuers": Reading(done=4), "orders": Reading(done=9, errors=2)}),
+        ),
+        (
+            """flyte:propeller:all:main_depth 1
+            flyte:propeller:all:sub_depth 50
+            flyte:propeller:all:main_work_duration_us_count 9
+            flyte:propeller:all:main_longest_running_processor_s 3
+            flyte:propeller:all:round:error_count 4
+            flyte:propeller:all:round:panic_unlabeled 2""",
+            Counts({"": Reading(depth=1, done=9, errors=4, running=3, panics=2)}),
+        ),
+        ('controller_client_results{code="403"} 2', Counts(refusals=2)),
+        (
+            'kn_k8s_client_http_response_status_code_total{http_response_status_code="200"} 2',
+            Counts(refusals=0),
+        ),
+    ],
+    ids=[
+        "none",
+        "controller-runtime",
+        "reads",
+        "cert-manager",
+        "Flyte",
+        "older Knative",
+        "Knative",
+    ],
+)
+def test_the_counters_that_are_known(text, counts):
     reader = QueueReader(QueueMetrics())
-    assert reader.is_empty
-    reader.feed(page.encode())
-    assert (reader.is_empty, reader.readings()) == (False, {"a": Reading(depth=2, done=3)})
+    reader.feed("\n".join(map(str.strip, text.splitlines())).encode())
+    assert reader.counts(optional=True) == counts

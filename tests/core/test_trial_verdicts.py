@@ -7,8 +7,9 @@ import pytest
 
 from tests.support.handover_bench import ME, OLD, HandoverBench
 from truready.core import events
+from truready.core.evidence import Counts, Reading
 from truready.core.settling import Queues
-from truready.core.work.progress import QueueTracker, Reading
+from truready.core.work.progress import QueueTracker
 
 MINE = f"{ME}_1"
 PROGRESS = ", {progress: 'http://127.0.0.1:1/', name: queues}"
@@ -75,7 +76,7 @@ def test_work_that_came_late_is_no_stall():
 def test_what_the_metrics_say_of_the_queues(second, expected):
     tracker = QueueTracker(300)
     for now in range(10):
-        queues = tracker.evaluate({"a": Reading(done=5), "b": second}, now).queues
+        queues = tracker.evaluate(Counts({"a": Reading(done=5), "b": second}), now).queues
     assert (queues.all_worked, queues.stuck_for) == expected
 
 

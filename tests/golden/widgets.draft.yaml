@@ -6,9 +6,12 @@ checks:
   - {name: lease, lease: widgets-lock, namespace: kube-system, among: [widgets-lock]}
   # Its work queues.
   - {name: queues, progress: 'http://:9402/metrics', optional: true, guess: true}
+  # Its objects, before and after a release.
+  - {name: objects, objects: widgets.example.com/v1}
   # Its webhooks and aggregated APIs.
   - {name: serving/9443, tls: 9443}
   - {name: webhook/widgets, tls: 9443, webhook: widgets, onFailure: warn, guess: true}
+  - {name: reviews/9443, webhook: 9443, configurations: [widgets], onFailure: gate}
   # Its CRDs, with this release's fields.
   - {crd: widgets.example.com/v1, onFailure: gate}
   # What the chart grants it.

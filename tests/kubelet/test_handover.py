@@ -78,6 +78,7 @@ def test_bad_releases_stall_and_a_fix_rolls_out(workload):
         workload.wait_for_reason(bad, f"revision {bad} failed its trial")
         workload.assert_working(old)
         trials.wait_until_available(workload, old)
+        trials.wait_until_final(workload, bad)
 
         since = len(workload.leases.states)
         term = workload.holder()

@@ -9,11 +9,12 @@ import jsonschema
 import pytest
 import yaml
 
-from tests.support.manual import PAGES, blocks, examples
+from tests.support.manual import PAGES, blocks, examples, file
 from tests.support.programs import ROOT, TRUREADY, run
 from truready.checks import KINDS
 from truready.cli import truready
 from truready.core.health.checkpoint import Checkpoint
+from truready.core.work import baselines
 from truready.policy.load import load_policy
 from truready.runtime.state_file import StateFile
 
@@ -29,6 +30,12 @@ def test_every_policy_loads_and_fits_the_schema():
         kinds |= {check.kind for check in load_policy(text.encode(), "an example").checks}
         jsonschema.validate(yaml.safe_load(text), SCHEMA)
     assert kinds == set(KINDS)
+
+
+@pytest.mark.parametrize("name", ["cert-manager.yaml", "kueue.yaml", "flyte.yaml"])
+def test_each_canary_loads_beside_a_handover(name):
+    policy = load_policy(f"{file(name)}  - {{lease: a, handover: forced}}".encode(), name)
+    assert policy.checks[0].kind == "canary"
 
 
 def test_the_schema_is_current():
@@ -120,3 +127,11 @@ def test_version_and_completion():
     script += '_truready_completion truready; echo "${COMPREPLY[@]}"'
     env = os.environ | {"PATH": f"{TRUREADY.parent}:{os.environ['PATH']}"}
     assert run("bash", "-c", script, env=env).stdout == "explain\n"
+
+
+def test_the_baselines_example_is_read():
+    """It is format 1, which every later release must go on reading."""
+    (text,) = blocks(ROOT / "docs/comparison.md", "json")
+    (found,) = baselines.parse(text)
+    assert (found.first.queues["widget"].errors, found.whole.refusals) == (65, 2)
+    assert json.loads(baselines.with_baseline((), found)) == json.loads(text)

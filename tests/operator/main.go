@@ -1,4 +1,4 @@
-// A small operator for Widgets, put together as kubebuilder would. Three flags make it a bad release.
+// A small operator for Widgets, put together as kubebuilder would. Flags make it a bad release.
 package main
 
 import (
@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -19,10 +20,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	v1 "example.com/widget-operator/api/v1"
@@ -48,9 +52,12 @@ var (
 	cacheSyncTimeout = flag.Duration("cache-sync-timeout", 2*time.Minute, "How long the leader waits for its watches.")
 	warmUp           = flag.Bool("warm-up", false, "Start the controller's watches before the election.")
 
+	queue       = flag.String("queue", "widget", "The name of the controller, and so of its queue.")
+	secondQueue = flag.String("second-queue", "", "Add a controller of this name, which only looks at each Widget.")
+	workers     = flag.Int("workers", 1, "How many Widgets are reconciled at once.")
+
 	watchKind     = flag.String("watch-kind", "", "Also watch this kind of the core group, which the Role must let it list.")
 	panicAsLeader = flag.Bool("panic-as-leader", false, "Panic on winning the election.")
-	keepFinalizer = flag.Bool("keep-finalizer", false, "Never remove the finalizer.")
 )
 
 func main() {
@@ -60,6 +67,7 @@ func main() {
 		utilruntime.Must(err)
 		utilruntime.Must(flag.CommandLine.Parse(strings.Fields(string(text))))
 	}
+	v1.FailsToConvert = *fault == "conversion"
 	ctrl.SetLogger(zap.New())
 	if err := run(ctrl.SetupSignalHandler()); err != nil {
 		ctrl.Log.Error(err, "problem running manager")
@@ -103,6 +111,7 @@ func run(ctx context.Context) error {
 func newScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(corev1.AddToScheme(scheme))
+	utilruntime.Must(appsv1.AddToScheme(scheme))
 	stored := schema.GroupVersion{Group: *group, Version: "v1"}
 	watched := schema.GroupVersion{Group: *group, Version: "v2"}
 	scheme.AddKnownTypes(stored, &v1.Widget{})
@@ -133,7 +142,22 @@ func addController(mgr manager.Manager) error {
 		owned.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(*watchKind))
 		builder = builder.Owns(owned)
 	}
-	return builder.Complete(&reconciler{
-		Client: mgr.GetClient(), pod: pod, finalizer: *group + "/cleanup", keepFinalizer: *keepFinalizer,
-	})
+	if *operandImage != "" {
+		builder = builder.Owns(&appsv1.Deployment{})
+	}
+	if *secondQueue != "" {
+		idle := reconcile.Func(func(context.Context, ctrl.Request) (ctrl.Result, error) { return ctrl.Result{}, nil })
+		err := ctrl.NewControllerManagedBy(mgr).Named(*secondQueue).For(&v2.Widget{}).
+			WithEventFilter(predicate.NewPredicateFuncs(isSeen)).Complete(idle)
+		if err != nil {
+			return err
+		}
+	}
+	return builder.Named(*queue).WithEventFilter(predicate.NewPredicateFuncs(isSeen)).
+		WithOptions(controller.Options{MaxConcurrentReconciles: *workers}).
+		Complete(&reconciler{Client: mgr.GetClient(), live: mgr.GetAPIReader(), pod: pod, finalizer: *group + "/cleanup"})
+}
+
+func isSeen(client.Object) bool {
+	return *fault != "blind"
 }

@@ -35,6 +35,11 @@ def _proven_on_winning(state, given):
 
 _WITHOUT_PROBATION = trial.TRANSITIONS | {Initializing: [_proven_on_winning]}
 
+_WITHOUT_VOIDS = trial.TRANSITIONS | {
+    state: [each for each in rules if each not in (trial.interrupted, trial.the_api_is_to_blame)]
+    for state, rules in trial.TRANSITIONS.items()
+}
+
 
 @pytest.mark.parametrize(
     ("owner", "name", "flawed", "finding"),
@@ -42,7 +47,7 @@ _WITHOUT_PROBATION = trial.TRANSITIONS | {Initializing: [_proven_on_winning]}
         (Candidate, "wait", _impatient, "two leaders"),
         (Handover, "failure", None, "is Ready unproven"),
         (Holds, "left", lambda *_: 9999, "no steady leader"),
-        (Handover, "_see_gap", lambda *_: None, "a good revision has failed"),
+        (trial, "TRANSITIONS", _WITHOUT_VOIDS, "a good revision has failed"),
         (Handover, "_must_stay_out", lambda self: self.record.failed, "though a check of it fails"),
         (trial, "TRANSITIONS", _WITHOUT_PROBATION, "bad|unproven"),
     ],

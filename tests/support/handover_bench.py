@@ -8,6 +8,7 @@ from tests.support.bench import Bench
 from truready.core import events
 from truready.core.election.actions import PatchLease, ProbeApi, ProbeFence, ReadPod
 from truready.core.election.record import entries_of
+from truready.core.evidence import Stage
 from truready.core.pod import Peer, PodFacts
 from truready.core.workload import Workload
 from truready.settings import Pod
@@ -37,6 +38,9 @@ class HandoverBench(Bench):
         self.exited_by = -math.inf
         self.fenced = self.api_ready = True
         self.duration = 15
+        # What the comparison's errands find.
+        self.record_of_baselines, self.rights, self.look = (), None, None
+        self.answers_errands, self._errand = True, None
         self.find("phase/workers", "FAIL" if leader_only else "PASS")
 
     def hold(self, holder, seconds=3, skew=0):
@@ -49,6 +53,8 @@ class HandoverBench(Bench):
             self.now = math.floor(self.now) + 1
             self.post(events.PodSeen(self._facts), events.WorkloadSeen(self._workload))
             self._see()
+            if self.evaluator.comparison and self.answers_errands:
+                self._run_errand(self.evaluator.comparison)
             if self.due(ProbeApi):
                 self.post(events.ApiProbed(self.api_ready, self.now))
             if self.due(ProbeFence):
@@ -60,6 +66,23 @@ class HandoverBench(Bench):
                 merged = self.annotations | patch.annotations
                 self.annotations = {key: text for key, text in merged.items() if text}
                 self._see()
+
+    def _run_errand(self, comparison):
+        errand, last = comparison.errand, self._errand
+        if errand and (errand != last or errand.stage is Stage.CONTROL):
+            self.post(events.BaselinesRead(errand, self.record_of_baselines, self.rights))
+        if (errand := comparison.errand) and errand.objects and self.look is not None:
+            names = (check.name for check in self.policy.checks if check.patience)
+            self.post(*(events.ObjectsSeen(name, errand, self.look) for name in names))
+        self._errand = errand if errand == comparison.errand else None
+
+    def restart(self):
+        super().restart()
+        self._errand = None
+
+    @property
+    def wall(self):
+        return EPOCH + self.now
 
     def refuse(self, reason):
         self.post(events.RequestFailed(events.Finding(events.Outcome.REFUSED, "Code", reason)))

@@ -23,6 +23,15 @@ def verdict(workload, revision):
     return eventually(decided, timeout=180, every=0.5)
 
 
+def wait_until_final(workload, revision):
+    """Until then, a failure is withdrawn if the old leader exits too."""
+
+    def states():
+        return {pod.get("/status").json()["handover"]["state"] for pod in workload.pods(revision)}
+
+    eventually(lambda: states() == {"Failed"}, every=0.5)
+
+
 def install(workload, **values):
     """Roll out a good release, and wait until it is proven."""
     revision = workload.roll_out(**values)

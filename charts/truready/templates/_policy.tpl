@@ -41,6 +41,8 @@
   {{- end }}
   {{- $own := list }}
   {{- range $kind, $_ := $kinds }}{{ if hasKey $check $kind }}{{ $own = append $own $kind }}{{ end }}{{ end }}
+  {{- /* A tls check has a key webhook of its own. */}}
+  {{- if has "tls" $own }}{{ $own = without $own "webhook" }}{{ end }}
   {{- if ne (len $own) 1 }}
     {{- include "truready.refuse" (printf "%s has the keys [%s], and needs exactly one of the kinds %s" $place (keys $check | sortAlpha | join ", ") (keys $kinds | sortAlpha | join ", ")) }}
   {{- end }}

@@ -87,6 +87,12 @@ class Api:
         async with self._open(method, path, query or {}, body, limit) as response:
             return await _read(response, replies.of_reply(method, path))
 
+    async def apply(self, path: str, body: Json, manager: str) -> None:
+        """Server-side apply. It can create an object under a Role that names it."""
+        limit, query = aiohttp.ClientTimeout(total=TIMEOUT), {"fieldManager": manager}
+        async with self._open("PATCH", path, query | {"force": "true"}, body, limit):
+            pass
+
     async def get(self, path: str, query: Query | None = None) -> Json:
         return await self.request("GET", path, query=query)
 
@@ -102,9 +108,11 @@ class Api:
         async with self._open("GET", path, query or {}, None, limit, "*/*") as response:
             return (await _body(response)).decode(errors="replace")
 
-    async def items(self, path: str, query: Query | None = None) -> AsyncGenerator[Json]:
+    async def items(
+        self, path: str, query: Query | None = None, at_once: int = _PAGE
+    ) -> AsyncGenerator[Json]:
         """Yield a list's objects, which are read page by page."""
-        query = {**(query or {}), "limit": str(_PAGE)}
+        query = {**(query or {}), "limit": str(at_once)}
         while True:
             page = await self.request("GET", path, query=query, timeout=6 * TIMEOUT)
             for item in page["items"]:
@@ -157,7 +165,8 @@ class Api:
         limit: aiohttp.ClientTimeout,
         accept: str = "application/json",
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        content = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        patch = "apply-patch+yaml" if "fieldManager" in query else "merge-patch+json"
+        content = f"application/{patch if method == 'PATCH' else 'json'}"
         headers = {"Accept": accept, "Content-Type": content}
         if time.monotonic() < self._quiet_until:
             raise Unanswered("the API server answered 429", HTTPStatus.TOO_MANY_REQUESTS)

@@ -238,6 +238,36 @@ class AccessReview(Open):
     status: Allowed
 
 
+class ResourceRule(Open, total=False):
+    verbs: list[Text]
+    apiGroups: list[Text]
+    resources: list[Text]
+
+
+class Rules(Open, total=False):
+    resourceRules: list[ResourceRule]
+
+
+class RulesReview(Open):
+    status: Rules
+
+
+class User(Open, total=False):
+    username: Text
+
+
+class Identity(Open):
+    userInfo: User
+
+
+class SubjectReview(Open):
+    status: Identity
+
+
+class ConfigMap(Object, total=False):
+    data: dict[Text, Text]
+
+
 class ServiceReference(Open, total=False):
     name: Required[Label]
     namespace: Required[Label]
@@ -251,8 +281,20 @@ class Client(Open, total=False):
     insecureSkipTLSVerify: bool
 
 
-class Webhook(Open):
-    clientConfig: Client
+class WebhookRule(Open, total=False):
+    operations: list[Text]
+    apiGroups: list[Text]
+    apiVersions: list[Text]
+    resources: list[Text]
+
+
+class Webhook(Open, total=False):
+    name: Text
+    clientConfig: Required[Client]
+    rules: list[WebhookRule]
+    objectSelector: Selector
+    namespaceSelector: Selector
+    admissionReviewVersions: list[Text]
 
 
 class WebhookConfiguration(Object, total=False):
@@ -271,8 +313,15 @@ class Conversion(Open, total=False):
     webhook: ConversionWebhook
 
 
+class CrdVersion(Open, total=False):
+    name: Required[Label]
+    served: bool
+    storage: bool
+
+
 class CrdSpec(Open, total=False):
     conversion: Conversion
+    versions: list[CrdVersion]
 
 
 class Crd(Object):
@@ -367,6 +416,9 @@ class Event(Open):
 
 _KINDS: dict[tuple[str | None, str], Any] = {
     (None, "pods"): Pod,
+    (None, "configmaps"): ConfigMap,
+    ("authorization.k8s.io", "selfsubjectrulesreviews"): RulesReview,
+    ("authentication.k8s.io", "selfsubjectreviews"): SubjectReview,
     ("coordination.k8s.io", "leases"): Lease,
     ("authorization.k8s.io", "selfsubjectaccessreviews"): AccessReview,
     ("admissionregistration.k8s.io", "validatingwebhookconfigurations"): WebhookConfiguration,

@@ -5,7 +5,7 @@ It holds the kind's model, as `<Name>Check`, with the RBAC that it needs. It als
 date. Every command imports these modules, so one that needs a large library loads it in `jobs`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from importlib import import_module
 
 from truready.core.policy.check import Check
@@ -20,7 +20,9 @@ _NAMES = (
     "tls",
     "access",
     "progress",
+    "objects",
     "finalizer",
+    "webhook",
     "canary",
 )
 
@@ -28,6 +30,11 @@ _MODULES = {name: import_module(f"{__name__}.{name}") for name in _NAMES}
 KINDS: dict[str, type[Check]] = {
     name: getattr(module, f"{name.title()}Check") for name, module in _MODULES.items()
 }
+
+
+def kinds_in(entry: Collection[str]) -> list[str]:
+    """Return the kinds among a check's keys. A `tls` check has a key `webhook` of its own."""
+    return [key for key in entry if key in KINDS and not (key == "webhook" and "tls" in entry)]
 
 
 def jobs_for(policy: Policy, context: Context) -> Iterator[Job]:

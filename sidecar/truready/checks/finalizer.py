@@ -1,24 +1,28 @@
 """`finalizer`: objects whose deletion the controller does not finish."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from http import HTTPStatus
 
 from truready.core.events import Checked, Finding, Outcome, passing
+from truready.core.evidence import Item, Look, Sample
 from truready.core.policy.check import Check
 from truready.core.policy.rules import HOME, Rule, either, key
 from truready.core.policy.values import Duration, Namespaces, OnFailure, Resource, Word, scopes
+from truready.core.work.objects import item_of
 from truready.core.work.stopwatch import Stopwatch
+from truready.runtime.baselines import BASELINE_RULE, look_job
 from truready.runtime.jobs import RETRY, Context, Job, api_finding, leader_job, pause
-from truready_controller.kube import Query
+from truready_controller.kube import Json, Query
 from truready_controller.kube.errors import ApiError, Refused
 from truready_controller.kube.lease import only
 from truready_controller.kube.paths import resource_path
 
 _NAMED = 5
 _LONGEST_REST = 60.0
+_MOST_SAMPLED = 200
 
 
 class FinalizerCheck(Check):
@@ -27,7 +31,10 @@ class FinalizerCheck(Check):
     kind = "finalizer"
     asks_api = True
     for_leader = True
-    rules = (Rule(["list"], key("resource"), namespaces=either(key("namespaces"), HOME)),)
+    rules = (
+        Rule(["list"], key("resource"), namespaces=either(key("namespaces"), HOME)),
+        BASELINE_RULE,
+    )
 
     finalizer: Word
     resource: Resource
@@ -35,10 +42,15 @@ class FinalizerCheck(Check):
     namespaces: Namespaces | None = None
     on_failure: OnFailure = "warn"
 
+    @property
+    def patience(self) -> tuple[int, float]:
+        return 1, self.within
+
 
 def jobs(checks: Sequence[FinalizerCheck], context: Context) -> Iterator[Job]:
     for check in checks:
         yield leader_job(check, context.store, Scanner(check, context).run)
+        yield look_job(check, context.store, Scanner(check, context).look)
 
 
 @dataclass
@@ -86,6 +98,19 @@ class Scanner:
             await self._add(stuck, namespace, {})
         return stuck
 
+    async def look(self) -> Look:
+        """For the comparison with the old revision: the objects that were deleted last."""
+        found: list[tuple[str, str, Item]] = []
+        for namespace in self._scopes:
+            async for page, _ in self._pages(namespace, {}):
+                found += [
+                    (item["deletionTimestamp"], item["uid"], item_of({"metadata": item}))
+                    for item in page
+                    if self._is_held(item) and "uid" in item
+                ]
+                found = sorted(found, key=lambda each: each[:2])[-_MOST_SAMPLED:]
+        return {self._check.resource: Sample({uid: item for _, uid, item in found}, frozenset())}
+
     async def _rest(self, seconds: float) -> None:
         """An outage that another check notices stops the clock too."""
         end = time.monotonic() + seconds
@@ -98,18 +123,27 @@ class Scanner:
         await self._add(found := Stuck(), namespace, only(name))
         return bool(found.count)
 
-    async def _add(self, stuck: Stuck, namespace: str, query: Query) -> None:
+    async def _pages(
+        self, namespace: str, query: Query
+    ) -> AsyncIterator[tuple[list[Json], datetime]]:
         where = f"in {namespace}" if namespace else "cluster-wide"
         self._action = f"list {self._check.resource} {where}"
         self._api_version = self._api_version or await self._discover()
         path = resource_path(self._api_version, self._plural, namespace)
-        async for page, now in self._api.metadata_pages(path, query):
+        async for page in self._api.metadata_pages(path, query):
+            yield page
+
+    def _is_held(self, item: Json) -> bool:
+        return "deletionTimestamp" in item and self._check.finalizer in item.get("finalizers", [])
+
+    async def _add(self, stuck: Stuck, namespace: str, query: Query) -> None:
+        async for page, now in self._pages(namespace, query):
             self._watch.resume(time.monotonic())
             late = [
                 (since, item.get("namespace", ""), item["name"])
                 for item in page
-                if (since := item.get("deletionTimestamp"))
-                and self._check.finalizer in item.get("finalizers", [])
+                if self._is_held(item)
+                and (since := item["deletionTimestamp"])
                 and (now - datetime.fromisoformat(since)).total_seconds() > self._watch.limit
             ]
             stuck.count += len(late)

@@ -5,14 +5,19 @@ from dataclasses import replace
 
 from truready.core import events, suspension
 from truready.core.election.leadership import Leadership
+from truready.core.election.trial import Cooldown
 from truready.core.events import Event, Finding, Outcome, Restart
+from truready.core.evidence import Review
 from truready.core.health.checkpoint import Checkpoint
 from truready.core.health.process import SILENCE_LIMIT, Process
 from truready.core.health.tracker import CheckTracker
+from truready.core.pod import Peer
 from truready.core.policy.check import Check
 from truready.core.policy.model import Policy
 from truready.core.settling import Queues
-from truready.core.verdict import Failure, Probe, ProbeName, Result, State, Verdict
+from truready.core.verdict import Failure, Probe, ProbeName, Result, Role, State, Verdict
+from truready.core.work.comparison import Comparison, Situation
+from truready.core.work.objects import Patience
 from truready.core.workload import Workload
 from truready.settings import Pod
 from truready_controller.text import one_line
@@ -42,11 +47,17 @@ class Evaluator:
             self.leadership = Leadership(applied, pod, self._trackers, kept)
         self.lease = self.leadership.lease if self.leadership else None
         self.handover = self.leadership.handover if self.leadership else None
+        self._pod_name = pod.name
+        patience = {c.name: Patience(*c.patience) for c in policy.checks if c.patience}
+        self.comparison = Comparison(pod.revision, patience) if policy.compares else None
         self.verdict = self._conclude(0.0)
 
     def observe(self, batch: Iterable[Event], now: float) -> Verdict:
         """Take events that happened together. `now` is from a monotonic clock."""
-        changes = [self._take(event, now) for event in batch]
+        changes = [
+            self._take(event, now) | bool(self.comparison and self.comparison.take(event, now))
+            for event in batch
+        ]
         if any(changes):
             self.verdict = self._conclude(now)
         return self.verdict
@@ -62,7 +73,16 @@ class Evaluator:
 
     def queues(self, name: str) -> Queues | None:
         finding = self._trackers[name].finding
-        return finding.queues if finding else None
+        queues = finding.queues if finding else None
+        return self.comparison.in_context(queues) if queues and self.comparison else queues
+
+    @property
+    def old_pods(self) -> list[Peer] | None:
+        """The pods that this revision is to replace. None until that has been seen."""
+        if not (workload := self._workload):
+            return [] if self._why_unseen else None
+        older = self.handover.protected_revisions if self.handover else workload.older
+        return [] if self._has_rolled_out() else workload.pods_of(older)
 
     def may_rest(self, name: str) -> bool:
         """Whether this is an open gate whose answer awaits no retry and no confirmation."""
@@ -175,11 +195,41 @@ class Evaluator:
                 tracker.open_gate()
         results = {name: tracker.result for name, tracker in self._trackers.items()}
         if self.leadership:
+            queues = (self.queues(c.name) for c in self._policy.checks if c.kind == "progress")
+            review = self._compare(now)
             results |= self.leadership.advance(
-                now, is_ready=self._is_ready, was_ready=self._was_ready
+                now, review, tuple(queues), is_ready=self._is_ready, was_ready=self._was_ready
             )
+        self._compare(now)  # what the election has just decided may give it something to read
         self.process.passed_checks -= {n for n, r in results.items() if r.state is State.SKIPPED}
         return self._after_suspension(results)
+
+    def _compare(self, now: float) -> Review:
+        if not self.comparison:
+            return Review()
+        lease, handover, workload = self.lease, self.handover, self._workload
+        situation = Situation(self._pod_name, is_elected=False)
+        if lease and not lease.finds_none:
+            # Until its pods have been seen, it is not known which revision to compare with.
+            leads = lease.role is Role.LEADER and lease.status.knows_its_pods
+            term = f"{lease.holder} {lease.record.acquired}" if leads and lease.record else ""
+            situation = Situation(term)
+        situation = replace(
+            situation, has_newer=bool(workload and workload.newer), outage=self.outage
+        )
+        if handover and self.leadership:
+            situation = replace(
+                situation,
+                needs_proof=handover.needs_proof,
+                is_proven=handover.passed,
+                wants_trial=handover.wants_trial,
+                protected=frozenset(handover.protected_revisions),
+                has_canary_passed=self.leadership.has_canary_passed,
+                is_void=isinstance(handover.state, Cooldown) and handover.needs_proof,
+                control=handover.control,
+            )
+        self.comparison.advance(situation, now)
+        return self.comparison.review
 
     def _has_rolled_out(self) -> bool:
         workload, handover = self._workload, self.handover

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from truready.core.evidence import Baseline, Errand, Look, Summary
 from truready.core.pod import PodFacts
 from truready.core.settling import Queues
 from truready.core.workload import Workload
@@ -172,6 +173,31 @@ class OldPodsCompared:
 
 
 @dataclass(frozen=True)
+class BaselinesRead:
+    errand: Errand
+    record: tuple[Baseline, ...]
+    #: The account's, if they were asked for and the API has told them.
+    rights: frozenset[str] | None = None
+    #: Set if the sidecar may not read them.
+    why_not: str = ""
+
+
+@dataclass(frozen=True)
+class BaselineStored:
+    """The API has accepted this term's baseline, or will not."""
+
+    contents: Summary
+
+
+@dataclass(frozen=True)
+class ObjectsSeen:
+    name: str
+    errand: Errand
+    #: None if the API did not answer.
+    look: Look | None
+
+
+@dataclass(frozen=True)
 class ListenersSeen:
     #: The port of each listening socket in the pod but the sidecar's, by inode. None if unknown.
     ports: Mapping[int, int] | None
@@ -232,6 +258,9 @@ Event = (
     | ApiProbed
     | FenceProbed
     | OldPodsCompared
+    | BaselinesRead
+    | BaselineStored
+    | ObjectsSeen
     | ListenersSeen
     | ReleaseAnswered
     | LeasePatched

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-#: controller-runtime's leader looks healthy for two minutes while a cache cannot sync.
-WITHOUT_EVIDENCE = 150.0
+from truready.core.evidence import LONGEST_WATCH, Counts
+
+#: However long its Lease is, a leader whose queues have all worked need not last longer.
+_WITH_WORK = 25.0
 #: Work that a queue got this soon after the start has been there all along.
 _START = 15.0
 
@@ -13,13 +15,15 @@ _START = 15.0
 class Queues:
     """What one `progress` check has last read."""
 
-    #: Every queue has completed work without an error.
+    #: Every queue has completed work without an error, or is known to have none.
     all_worked: bool
     #: The queue that has held work, or run one item, for the longest time.
     slowest: str
     stuck_for: float
     #: The check's own limit.
     within: float
+    #: The whole page, for the comparison with the old revision.
+    counts: Counts | None = None
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Settling:
     def of(cls, chosen: float | None, usual: float, *, has_evidence: bool) -> "Settling":
         if chosen is not None:
             return cls(chosen, chosen)
-        return cls(usual, usual if has_evidence else max(usual, WITHOUT_EVIDENCE))
+        return cls(min(usual, _WITH_WORK), usual if has_evidence else max(usual, LONGEST_WATCH))
 
     def is_passed(self, elapsed: float, readings: Sequence[Queues | None]) -> bool:
         """`readings` has an item for each `progress` check: None if it has read nothing."""
@@ -44,7 +48,7 @@ class Settling:
     def stall(self, elapsed: float, readings: Sequence[Queues | None]) -> str:
         """Return why it has failed, if it has. A short time is drawn out for one slow item."""
         for queues in _stuck(elapsed, readings):
-            if elapsed >= max(self.longest, min(queues.within, WITHOUT_EVIDENCE)):
+            if elapsed >= max(self.longest, min(queues.within, LONGEST_WATCH)):
                 queue = f"the queue {queues.slowest}".strip()
                 return f"{queue} has been stuck for {elapsed:.0f}s; see the controller's log"
         return ""

@@ -3,7 +3,7 @@
 docs/sidecar.md says what each key means. A reader keeps the keys that a later release has added.
 """
 
-from typing import Literal
+from typing import Literal, NotRequired
 
 from pydantic import with_config
 from typing_extensions import TypedDict
@@ -81,6 +81,26 @@ class Phase(TypedDict):
 
 
 @_open
+class Row(TypedDict):
+    subject: str
+    old: str
+    new: str
+
+
+@_open
+class Comparison(TypedDict):
+    against: str
+    worse: str
+    code: str
+    doubt: str
+    sawWork: bool
+    notes: list[str]
+    rows: list[Row]
+    objects: list[str]
+    rolled: list[str]
+
+
+@_open
 class Status(TypedDict):
     pod: PodIdentity
     version: str
@@ -93,6 +113,8 @@ class Status(TypedDict):
     started: bool
     leadership: Leadership | None
     handover: Handover | None
+    #: Only with a policy that compares a release with the old revision.
+    comparison: NotRequired[Comparison]
     checks: list[Check]
     phases: list[Phase]
     warnings: list[str]

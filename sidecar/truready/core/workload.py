@@ -91,6 +91,10 @@ def selector_of(workload: Json) -> str:
     # A Rollout that refers to a Deployment can leave it to the status.
     if not selector:
         return str(workload.get("status", {}).get("selector", ""))
+    return selector_text(selector)
+
+
+def selector_text(selector: Json) -> str:
     terms = [f"{key}={value}" for key, value in selector.get("matchLabels", {}).items()]
     for term in selector.get("matchExpressions", []):
         values = ",".join(term.get("values", []))

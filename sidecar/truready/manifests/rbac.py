@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from truready.checks.webhook import IS_WEBHOOK
 from truready.core.policy.check import Check
 from truready.core.policy.model import Policy
 from truready.core.policy.rules import Rule, as_list, as_value, either, key, matches, text
@@ -20,8 +21,8 @@ RBAC_KINDS = [
     for binding in ("", "Binding")
 ]
 
-_WATCHES = either(key("lease"), matches("^gate$", text(key("onFailure"))))
-#: What a gate or a lease check needs to see the workload, whose kind and name are not known here.
+_WATCHES = either(either(key("lease"), IS_WEBHOOK), matches("^gate$", text(key("onFailure"))))
+#: What such checks need to see the workload, whose kind and name are not known here.
 WORKLOAD_RULES = (
     Rule(["get"], "pods", when=_WATCHES),
     Rule(["get", "list"], "replicasets.apps", when=_WATCHES),

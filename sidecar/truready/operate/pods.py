@@ -1,11 +1,12 @@
 """Questions about one pod of a report."""
 
-from truready.core.status import Check, Handover, Status
+from truready.core.status import Check, Comparison, Handover, Status
 from truready.core.verdict import UNCONFIRMED_CODE
 from truready_controller.kube import Json
 
 #: The codes of reasons that quote the controller's own error.
 _TELLING = ("PhaseFailed", "PhaseFailedBefore")
+_SILENT = (UNCONFIRMED_CODE, "NoQueues", "NoObjects", "WebhookUncompared")
 
 
 def status_of(pod: Json) -> Status | None:
@@ -24,7 +25,7 @@ def failing(pod: Json) -> list[Check]:
 
 def notes_of(pod: Json) -> list[str]:
     """Return the checks that tell nothing about the controller, each with why."""
-    silent = (c for c in checks_of(pod) if c["code"] in (UNCONFIRMED_CODE, "NoQueues"))
+    silent = (c for c in checks_of(pod) if c["code"] in _SILENT)
     return [f"{check['name']}: {check['reason']}" for check in silent]
 
 
@@ -57,6 +58,16 @@ def failed_trial_of(pod: Json) -> str:
     if handover and handover["standing"] == "failed":
         return f"revision {pod['revision']} failed its trial: {handover['reason']}"
     return ""
+
+
+def comparison_of(pod: Json) -> Comparison | None:
+    return status.get("comparison") if (status := status_of(pod)) else None
+
+
+def awaits_control(pod: Json) -> bool:
+    """Whether its failure may yet be withdrawn."""
+    handover = handover_of(pod)
+    return bool(handover and handover["state"] in ("Recording", "Control"))
 
 
 def mode_of(pod: Json) -> str:

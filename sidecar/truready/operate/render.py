@@ -7,8 +7,10 @@ from itertools import groupby
 
 from click import style
 
-from truready.core.status import Check, Phase
+from truready.core.status import Check, Comparison, Phase
 from truready.operate.pods import (
+    awaits_control,
+    comparison_of,
     failing,
     handover_of,
     leads,
@@ -26,6 +28,7 @@ _FIXES = {
     "crd": "kubectl apply --server-side -f <this release's CRDs>",
     "access": "add the verb to a Role of the service account {account}",
     "tls": "check the certificate's Secret and the caBundle, then " + _LOGS,
+    "webhook": _LOGS,
     "lease": "kubectl -n {namespace} describe lease, and " + _LOGS,
     "policy": "truready validate <the policy>",
     "trial": "roll back, or mend it and run truready retry -n {namespace} {target}",
@@ -73,6 +76,8 @@ def _summary(report: Json) -> Iterator[str]:
                 "leads on trial" if handover["trial"] == "leading" else "has asked for the Lease"
             )
             yield f"Handover  {pod['name']} {doing}"
+        elif awaits_control(pod) and standing_of(pod) == "failed":
+            yield f"Handover  {pod['name']} is tried again if the old revision now does no better"
     advice = report["advice"]
     yield from (f"{style('Warning', 'yellow')}   {text}" for text in advice["warnings"])
     if advice["wait"]:
@@ -137,10 +142,28 @@ def _pod(pod: Json, report: Json, now: datetime, width: int) -> Iterator[str]:
     if status := status_of(pod):
         yield from (f"    {style('!', 'yellow')} {text}" for text in status["warnings"])
         yield from _timeline(status["phases"], now)
+    is_newest = (report["rollout"] or {}).get("revision") in (None, pod["revision"])
+    # Only a revision's first term is compared, and so has notes.
+    if is_newest and (comparison := comparison_of(pod)) and comparison["notes"]:
+        yield from _comparison(comparison)
     for log in pod.get("logs", []):
         when = ", before it exited" if log["exited"] else ""
         yield f"    the end of the log of {log['container']}{when}:"
         yield from (f"      | {line}" for line in log["lines"])
+
+
+def _comparison(comparison: Comparison) -> Iterator[str]:
+    table = [("", f"old {comparison['against']}".strip(), "new")]
+    table += [(row["subject"], row["old"], row["new"]) for row in comparison["rows"]]
+    left, middle = (max(len(row[column]) for row in table) for column in (0, 1))
+    for number, (subject, old, new) in enumerate(table if comparison["rows"] else []):
+        line = f"    {subject:{left}}  {old:{middle}}  {new}"
+        yield line if number else style(line, bold=True)
+    if comparison["worse"]:
+        yield f"    {style('worse', 'red')}: {comparison['worse']}"
+    yield from (f"    got worse: {name}" for name in comparison["objects"])
+    yield from (f"    rolled: {name}" for name in comparison["rolled"])
+    yield from (f"    - note: {note}" for note in comparison["notes"])
 
 
 def _fix(check: Check, pod: Json, report: Json) -> str:

@@ -13,7 +13,9 @@ from truready.core.settling import Queues, Settling, is_evidence
 from truready.errors import InputError
 from truready.operate.advice import why_wait
 from truready.operate.pods import (
+    awaits_control,
     checks_of,
+    comparison_of,
     failed_trial_of,
     leads,
     notes_of,
@@ -72,6 +74,8 @@ class Verifier:
                 raise InputError(f"cannot verify {pod['name']}: {pod['unknown']}")
             if failed_trial_of(pod):
                 self.failure = failed_trial_of(pod)
+                if any(map(awaits_control, pods)):
+                    return f"{self.failure}; that is final unless the old revision does no better"
                 return self._fail_once_safe(self.failure, report, now)
         for pod in filter(problem_of, pods):
             return f"{pod['name']}: {'; '.join(filter(None, [problem_of(pod), _doubt(pod)]))}"
@@ -83,6 +87,12 @@ class Verifier:
         if rollout["state"] != "complete" or not pods:
             counts = "{updated} of {wanted} updated, {available} available".format(**rollout)
             return f"the rollout is {rollout['state']}: {counts}"
+        for pod in pods:
+            if (comparison := comparison_of(pod)) and comparison["worse"]:
+                raise ReleaseFailed(f"{pod['name']} does worse than before: {comparison['worse']}")
+        for pod in pods:
+            if (comparison := comparison_of(pod)) and comparison["doubt"]:
+                return f"{pod['name']} is being compared: {comparison['doubt']}"
         if not pods[0]["status"]["leadership"]:
             return ""
         # With `lease: "*"` there may be no election, and then any pod stands for the leader.
@@ -137,6 +147,19 @@ def _doubt(pod: Json) -> str:
     return "the API has not confirmed its checks" if is_stale else str(pod["unknown"])
 
 
+def outcome(report: Json, well_for: float) -> str:
+    """Say what was seen of a release that has not failed."""
+    pods = [pod for pod in report["pods"] if not pod["leaving"]]
+    comparisons = list(filter(None, map(comparison_of, pods)))
+    said = "its checks pass. No work was seen."
+    if well_for:
+        said = f"has stayed well for {well_for:.0f}s."
+    elif any(comparison["sawWork"] for comparison in comparisons):
+        said = "works."
+    notes = dict.fromkeys(note for comparison in comparisons for note in comparison["notes"])
+    return " ".join([said, *(f"{note[0].upper()}{note[1:]}." for note in notes)])
+
+
 async def verify(access: Access, target: Target, timeout: float, settle: float | None) -> bool:
     async with access.connect() as api:
         return await follow(api, target, timeout, settle)
@@ -171,8 +194,9 @@ async def follow(
                 click.echo(f"note: {note}", err=True)
             if obstacle:
                 click.echo(f"note: the time ran out early; {obstacle}", err=True)
-            outcome = f"has stayed well for {well_for:.0f}s" if obstacle else "works"
-            click.echo(f"{target} is rolled out, and {outcome}.")
+            click.echo(
+                f"{target} is rolled out, and {outcome(report, well_for if obstacle else 0)}"
+            )
             return True
         if waited >= timeout and cannot_tell:
             raise InputError(f"cannot tell whether {target} works: {obstacle}")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
-from truready.checks import KINDS
+from truready.checks import KINDS, kinds_in
 from truready.checks.lease import LeaseCheck
 from truready.core.policy.check import Check, Section
 from truready.core.policy.model import MAX_CHECKS, WORKLOAD, Policy
@@ -115,7 +115,7 @@ def _on_the_leader(check: Check) -> Check:
 
 
 def _check(place: Place, entry: dict[str, Any]) -> Check:
-    kinds = [key for key in entry if key in KINDS]
+    kinds = kinds_in(entry)
     if len(kinds) > 1:
         raise _Mistake(place, f"has the kinds {' and '.join(kinds)}: start each with its own '- '")
     if not kinds:

@@ -16,8 +16,10 @@ from truready.core.election.handover import HandoverStatus
 from truready.core.election.lease import LeaseStatus
 from truready.core.evaluator import Evaluator
 from truready.core.events import Event, PhaseDetail, Stopping
+from truready.core.pod import Peer
 from truready.core.settling import Queues
 from truready.core.verdict import Result, Verdict
+from truready.core.work.comparison import Comparison
 from truready.runtime.state_file import StateFile
 
 log = logging.getLogger("truready")
@@ -93,6 +95,15 @@ class Store:
     @property
     def handover(self) -> HandoverStatus | None:
         return handover.status if (handover := self._evaluator.handover) else None
+
+    @property
+    def comparison(self) -> Comparison | None:
+        """Jobs only read from it."""
+        return self._evaluator.comparison
+
+    @property
+    def old_pods(self) -> list[Peer] | None:
+        return self._evaluator.old_pods
 
     def may_rest(self, name: str) -> bool:
         return self._evaluator.may_rest(name)

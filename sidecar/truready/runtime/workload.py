@@ -1,4 +1,4 @@
-"""Watches the sidecar's own workload and, for an election, that workload's pods."""
+"""Watches the sidecar's own workload and, for an election or a webhook, that workload's pods."""
 
 import asyncio
 import contextlib
@@ -35,7 +35,7 @@ def jobs(policy: Policy, context: Context) -> Iterator[Job]:
     """Outside a pod there is no workload, so only what cannot do without one asks."""
     lease = policy.lease
     is_of_use = context.pod.uid and (lease or policy.has_gate)
-    if context.cluster and (policy.acts_on_pods or is_of_use):
+    if context.cluster and (policy.acts_on_pods or policy.asks_old_pods or is_of_use):
         yield Job([], WorkloadWatcher(policy, context).run)
     elif lease:
         context.store.post(events.WorkloadSeen(Workload("")))
@@ -49,8 +49,9 @@ class WorkloadWatcher:
         self._kind: Kind | None = None
         self._found: Json | None = None
         self._sets: list[ReplicaSet] = []
+        self._needs_pods = bool(policy.lease or policy.asks_old_pods)
         #: None until they have been listed.
-        self._pods: dict[str, Peer] | None = None if self._lease else {}
+        self._pods: dict[str, Peer] | None = None if self._needs_pods else {}
         self._last: Workload | None = None
         #: What the present request tries, for the message if it is refused.
         self._attempt = ""
@@ -81,7 +82,7 @@ class WorkloadWatcher:
             pods = {"labelSelector": selector_of(found)}
             place = self._kind.api_version, self._kind.plural, only(owner["name"])
             watches.append(partial(self._follow, *place, self._see_workload))
-        if self._lease:
+        if self._needs_pods:
             watches.append(partial(self._follow, "v1", "pods", pods, self._see_pods))
         else:
             self._post()

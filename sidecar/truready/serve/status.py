@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from truready import __version__
 from truready.core import status as model
 from truready.core.election.handover import HandoverStatus
+from truready.core.evidence import Review
 from truready.core.policy.model import Policy
 from truready.core.settling import Queues
 from truready.core.verdict import ProbeName, Result
@@ -21,7 +22,7 @@ def mode(store: Store, settings: Settings) -> model.Mode:
 
 def status(store: Store, policy: Policy, settings: Settings) -> model.Status:
     verdict, pod = store.verdict, settings.pod
-    return {
+    shown: model.Status = {
         "pod": {
             "name": pod.name,
             "namespace": pod.namespace,
@@ -67,6 +68,23 @@ def status(store: Store, policy: Policy, settings: Settings) -> model.Status:
         ],
         "warnings": [warning.reason for warning in verdict.warnings],
         "warningCodes": [warning.code for warning in verdict.warnings],
+    }
+    if store.comparison:
+        shown["comparison"] = _comparison(store.comparison.review)
+    return shown
+
+
+def _comparison(review: Review) -> model.Comparison:
+    return {
+        "against": one_line(review.against),
+        "worse": one_line(review.worse.reason) if review.worse else "",
+        "code": review.worse.code if review.worse else "",
+        "doubt": one_line(review.doubt),
+        "sawWork": review.saw_work,
+        "notes": [one_line(note) for note in review.notes],
+        "rows": [{"subject": one_line(r.subject), "old": r.old, "new": r.new} for r in review.rows],
+        "objects": [one_line(name) for name in review.objects],
+        "rolled": [one_line(name) for name in review.rolled],
     }
 
 

@@ -8,11 +8,14 @@ resources: {}
 lifecycle: {}
 terminationGracePeriodSeconds: 10
 extraArgs: []
+# "0" turns the metrics off.
+metricsAddress: ":8080"
 # More flags, which it reads from a ConfigMap.
 config: ""
 env: []
 # More rules for the operator's Role.
 extraRules: []
+statusVerbs: [update]
 
 group: example.com
 crd:

@@ -94,6 +94,20 @@ progress:
     "within": {"description": "a duration such as 1m30s", "pattern": "^(([0-9]{1,9}(?:\\.[0-9]{1,9})?)(ms|s|m|h)){1,4}$", "type": "string"}
     "metrics": {"additionalProperties": false, "properties": {"depth": {"description": "a metric's name", "pattern": "^(?:[a-zA-Z_:][a-zA-Z0-9_:]*)$", "type": "string"}, "done": {"description": "a metric's name", "pattern": "^(?:[a-zA-Z_:][a-zA-Z0-9_:]*)$", "type": "string"}, "running": {"description": "a metric's name", "pattern": "^(?:[a-zA-Z_:][a-zA-Z0-9_:]*)$", "type": "string"}, "errors": {"anyOf": [{"description": "a metric's name", "pattern": "^(?:[a-zA-Z_:][a-zA-Z0-9_:]*)$", "type": "string"}, {"type": "null"}]}, "queueLabel": {"description": "a metric's name", "pattern": "^(?:[a-zA-Z_:][a-zA-Z0-9_:]*)$", "type": "string"}}, "type": "object"}
     "optional": {"type": "boolean"}
+objects:
+  additionalProperties: false
+  required: ["objects"]
+  type: "object"
+  properties:
+    "name": {"anyOf": [{"description": "a name of printable ASCII with no spaces", "pattern": "^(?:[!-~]+)$", "type": "string"}, {"type": "null"}]}
+    "leaderOnly": {"const": false, "type": "boolean"}
+    "onFailure": {"const": "warn", "type": "string"}
+    "guess": {"type": "boolean"}
+    "objects": {"description": "plural[.group]/version, as in tasks.example.com/v1", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)$", "type": "string"}
+    "also": {"items": {"description": "plural[.group]/version, as in tasks.example.com/v1", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)$", "type": "string"}, "maxItems": 23, "type": "array"}
+    "owns": {"items": {"description": "plural[.group]/version, as in tasks.example.com/v1", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)$", "type": "string"}, "maxItems": 8, "type": "array"}
+    "namespaces": {"anyOf": [{"items": {"description": "a namespace's name, or \"*\" for all", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?|\\*)$", "type": "string"}, "maxItems": 64, "minItems": 1, "type": "array"}, {"type": "null"}]}
+    "within": {"description": "a duration such as 1m30s", "pattern": "^(([0-9]{1,9}(?:\\.[0-9]{1,9})?)(ms|s|m|h)){1,4}$", "type": "string"}
 finalizer:
   additionalProperties: false
   required: ["finalizer", "resource"]
@@ -107,6 +121,18 @@ finalizer:
     "resource": {"description": "plural or plural.group, as in deployments.apps", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$", "type": "string"}
     "within": {"description": "a duration such as 1m30s", "pattern": "^(([0-9]{1,9}(?:\\.[0-9]{1,9})?)(ms|s|m|h)){1,4}$", "type": "string"}
     "namespaces": {"anyOf": [{"items": {"description": "a namespace's name, or \"*\" for all", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?|\\*)$", "type": "string"}, "maxItems": 64, "minItems": 1, "type": "array"}, {"type": "null"}]}
+webhook:
+  additionalProperties: false
+  required: ["webhook"]
+  type: "object"
+  properties:
+    "name": {"anyOf": [{"description": "a name of printable ASCII with no spaces", "pattern": "^(?:[!-~]+)$", "type": "string"}, {"type": "null"}]}
+    "leaderOnly": {"type": "boolean"}
+    "onFailure": {"enum": ["unready", "warn", "gate"], "type": "string"}
+    "guess": {"type": "boolean"}
+    "webhook": {"maximum": 65535, "minimum": 1, "type": "integer"}
+    "configurations": {"anyOf": [{"items": {"description": "an object's name", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$", "type": "string"}, "maxItems": 16, "minItems": 1, "type": "array"}, {"type": "null"}]}
+    "conversions": {"anyOf": [{"items": {"description": "an object's name", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$", "type": "string"}, "maxItems": 16, "minItems": 1, "type": "array"}, {"type": "null"}]}
 canary:
   additionalProperties: false
   required: ["canary", "expect"]

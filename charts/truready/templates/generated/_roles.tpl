@@ -96,6 +96,24 @@
       "names" (list)
       "namespaces" "*") }}
   {{- end }}
+  {{- if true }}
+    {{- include "truready.rule" (dict
+      "verbs" (list "get" "create" "patch")
+      "resource" "configmaps"
+      "url" ""
+      "names" (list "truready-baselines")
+      "namespaces" $home) }}
+  {{- end }}
+{{- end }}
+{{- if hasKey $check "objects" }}
+  {{- if true }}
+    {{- include "truready.rule" (dict
+      "verbs" (list "get" "create" "patch")
+      "resource" "configmaps"
+      "url" ""
+      "names" (list "truready-baselines")
+      "namespaces" $home) }}
+  {{- end }}
 {{- end }}
 {{- if hasKey $check "finalizer" }}
   {{- if true }}
@@ -106,26 +124,60 @@
       "names" (list)
       "namespaces" (or (dig "namespaces" "" $check) $home)) }}
   {{- end }}
+  {{- if true }}
+    {{- include "truready.rule" (dict
+      "verbs" (list "get" "create" "patch")
+      "resource" "configmaps"
+      "url" ""
+      "names" (list "truready-baselines")
+      "namespaces" $home) }}
+  {{- end }}
+{{- end }}
+{{- if hasKey $check "webhook" }}
+  {{- if (dig "configurations" "" $check) }}
+    {{- include "truready.rule" (dict
+      "verbs" (list "get")
+      "resource" "validatingwebhookconfigurations.admissionregistration.k8s.io"
+      "url" ""
+      "names" (or (dig "configurations" "" $check) (list))
+      "namespaces" "*") }}
+  {{- end }}
+  {{- if (dig "configurations" "" $check) }}
+    {{- include "truready.rule" (dict
+      "verbs" (list "get")
+      "resource" "mutatingwebhookconfigurations.admissionregistration.k8s.io"
+      "url" ""
+      "names" (or (dig "configurations" "" $check) (list))
+      "namespaces" "*") }}
+  {{- end }}
+  {{- if (dig "conversions" "" $check) }}
+    {{- include "truready.rule" (dict
+      "verbs" (list "get")
+      "resource" "customresourcedefinitions.apiextensions.k8s.io"
+      "url" ""
+      "names" (or (dig "conversions" "" $check) (list))
+      "namespaces" "*") }}
+  {{- end }}
+  {{- if (or (dig "configurations" "" $check) (dig "conversions" "" $check)) }}
+    {{- include "truready.rule" (dict
+      "verbs" (list "list" "watch")
+      "resource" "pods"
+      "url" ""
+      "names" (list)
+      "namespaces" $home) }}
+  {{- end }}
 {{- end }}
 {{- if hasKey $check "canary" }}
   {{- if true }}
     {{- include "truready.rule" (dict
-      "verbs" (list "create")
+      "verbs" (list "create" "get" "list" "delete")
       "resource" (print (or (dig "resource" "" $check) (print (regexReplaceAll "(s|x|ch|sh)$" (regexReplaceAll "([^aeiou])y$" (lower (dig "canary" "kind" "" $check)) "${1}ie") "${1}e") "s")) "." (regexReplaceAll "/?[^/]*$" (dig "canary" "apiVersion" "" $check) ""))
       "url" ""
       "names" (list)
       "namespaces" (or (dig "namespace" "" $check) $home)) }}
   {{- end }}
-  {{- if true }}
-    {{- include "truready.rule" (dict
-      "verbs" (list "get" "delete")
-      "resource" (print (or (dig "resource" "" $check) (print (regexReplaceAll "(s|x|ch|sh)$" (regexReplaceAll "([^aeiou])y$" (lower (dig "canary" "kind" "" $check)) "${1}ie") "${1}e") "s")) "." (regexReplaceAll "/?[^/]*$" (dig "canary" "apiVersion" "" $check) ""))
-      "url" ""
-      "names" (list (print "truready-canary-" (sha256sum (print $home "/" $lease "/" (or (dig "name" "" $check) (print "canary/" (dig "canary" "kind" "" $check)))) | trunc 8) "-0") (print "truready-canary-" (sha256sum (print $home "/" $lease "/" (or (dig "name" "" $check) (print "canary/" (dig "canary" "kind" "" $check)))) | trunc 8) "-1") (print "truready-canary-" (sha256sum (print $home "/" $lease "/" (or (dig "name" "" $check) (print "canary/" (dig "canary" "kind" "" $check)))) | trunc 8) "-2"))
-      "namespaces" (or (dig "namespace" "" $check) $home)) }}
-  {{- end }}
 {{- end }}
-  {{- if (or (dig "lease" "" $check) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
+  {{- if (or (or (dig "lease" "" $check) (or (dig "configurations" "" $check) (dig "conversions" "" $check))) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
     {{- include "truready.rule" (dict
       "verbs" (list "get")
       "resource" "pods"
@@ -133,7 +185,7 @@
       "names" (list)
       "namespaces" $home) }}
   {{- end }}
-  {{- if (or (dig "lease" "" $check) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
+  {{- if (or (or (dig "lease" "" $check) (or (dig "configurations" "" $check) (dig "conversions" "" $check))) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
     {{- include "truready.rule" (dict
       "verbs" (list "get" "list")
       "resource" "replicasets.apps"
@@ -141,7 +193,7 @@
       "names" (list)
       "namespaces" $home) }}
   {{- end }}
-  {{- if (or (dig "lease" "" $check) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
+  {{- if (or (or (dig "lease" "" $check) (or (dig "configurations" "" $check) (dig "conversions" "" $check))) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
     {{- include "truready.rule" (dict
       "verbs" (list "get" "list" "watch")
       "resource" "deployments.apps"
@@ -149,7 +201,7 @@
       "names" (list)
       "namespaces" $home) }}
   {{- end }}
-  {{- if (or (dig "lease" "" $check) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
+  {{- if (or (or (dig "lease" "" $check) (or (dig "configurations" "" $check) (dig "conversions" "" $check))) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
     {{- include "truready.rule" (dict
       "verbs" (list "get" "list" "watch")
       "resource" "statefulsets.apps"
@@ -157,7 +209,7 @@
       "names" (list)
       "namespaces" $home) }}
   {{- end }}
-  {{- if (or (dig "lease" "" $check) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
+  {{- if (or (or (dig "lease" "" $check) (or (dig "configurations" "" $check) (dig "conversions" "" $check))) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
     {{- include "truready.rule" (dict
       "verbs" (list "get" "list" "watch")
       "resource" "daemonsets.apps"
@@ -165,7 +217,7 @@
       "names" (list)
       "namespaces" $home) }}
   {{- end }}
-  {{- if (or (dig "lease" "" $check) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
+  {{- if (or (or (dig "lease" "" $check) (or (dig "configurations" "" $check) (dig "conversions" "" $check))) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
     {{- include "truready.rule" (dict
       "verbs" (list "get" "list" "watch")
       "resource" "rollouts.argoproj.io"

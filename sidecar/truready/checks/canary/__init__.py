@@ -17,8 +17,7 @@ _PLURAL = either(key("resource"), text(_STEM, "s"))
 _RESOURCE = text(_PLURAL, ".", replaced("/?[^/]*$", "", key("canary", "apiVersion")))
 _PLACE = either(key("namespace"), HOME)
 _KEY = digest(text(HOME, "/", LEASE, "/", either(key("name"), text("canary/", _KIND))))
-#: The only names that one canary ever has, which bounds its leftovers.
-_SLOTS = [text("truready-canary-", _KEY, f"-{slot}") for slot in range(3)]
+_PREFIX = text("truready-canary-", _KEY, "-")
 
 
 class CanaryCheck(Check):
@@ -26,10 +25,7 @@ class CanaryCheck(Check):
 
     kind = "canary"
     asks_api = True
-    rules = (
-        Rule(["create"], _RESOURCE, namespaces=_PLACE),  # RBAC cannot limit a create to a name
-        Rule(["get", "delete"], _RESOURCE, names=_SLOTS, namespaces=_PLACE),
-    )
+    rules = (Rule(["create", "get", "list", "delete"], _RESOURCE, namespaces=_PLACE),)
 
     canary: dict[str, JsonValue]
     expect: Annotated[dict[FieldPath, JsonValue], Field(min_length=1)]
@@ -66,8 +62,9 @@ class CanaryCheck(Check):
     def plural(self) -> str:
         return str(_PLURAL.of(self.scope()))
 
-    def slots(self, home: str, lease: str) -> list[str]:
-        return [slot.of(self.scope(home, lease)) for slot in _SLOTS]
+    def prefix(self, home: str, lease: str) -> str:
+        """What the names of this check's objects start with."""
+        return str(_PREFIX.of(self.scope(home, lease)))
 
 
 def jobs(checks: Sequence[CanaryCheck], context: Context) -> Iterator[Job]:

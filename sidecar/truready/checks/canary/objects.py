@@ -1,5 +1,11 @@
-"""The objects of one canary check. Nothing is deleted that lacks both its name and its label."""
+"""The objects of one canary check. Only what has both its prefix and its label is deleted.
 
+Each has a name of its own. Under an earlier one's name, a controller would find that one's output,
+and could succeed without writing anything.
+"""
+
+import json
+import secrets
 from http import HTTPStatus
 
 from truready.checks.canary import CanaryCheck
@@ -11,6 +17,9 @@ from truready_controller.kube.holds import PREFIX
 from truready_controller.kube.paths import resource_path
 
 LABEL, MAKER = f"{PREFIX}canary", f"{PREFIX}pod"
+#: In a canary's texts, this stands for its name.
+_NAME = "{canary}"
+_MOST_LEFTOVERS = 3
 _DRY_RUN = {"dryRun": "All"}
 
 
@@ -24,7 +33,7 @@ class Canaries:
         home = context.pod.namespace
         (scope,) = scopes([check.namespace or home], home)
         self.path = resource_path(str(check.canary["apiVersion"]), check.plural, scope)
-        self._slots = check.slots(home, lease)
+        self._prefix = check.prefix(home, lease)
         self._made: Json = {}
 
     @property
@@ -32,32 +41,26 @@ class Canaries:
         return str(self._made["metadata"]["name"])
 
     async def rehearse(self) -> None:
-        name = self._slots[0]
-        await self._get(name)
-        await self._if_present("DELETE", name, {"dryRun": ["All"]})
-        try:
-            await self._api.request("POST", self.path, self._object(name), query=_DRY_RUN)
-        except Refused as error:
-            if error.status != HTTPStatus.CONFLICT:
-                raise
+        await self._present()
+        await self._if_present("DELETE", f"{self._prefix}none", {"dryRun": ["All"]})
+        await self._api.request("POST", self.path, self._object(), query=_DRY_RUN)
 
     async def sweep(self, *, only_own: bool = False) -> list[str]:
-        """Delete leftovers, and return the names that were free."""
-        free = []
-        for name in self._slots:
-            if (found := await self._get(name)) is None:
-                free.append(name)
-                continue
+        """Delete leftovers, and return the names of those that an earlier deletion has left."""
+        stuck = []
+        for found in await self._present():
             meta = found["metadata"]
-            is_due = not only_own or meta.get("annotations", {}).get(MAKER) == self._pod
-            if LABEL in meta.get("labels", {}) and is_due and "deletionTimestamp" not in meta:
+            if "deletionTimestamp" in meta:
+                stuck.append(meta["name"])
+            elif not only_own or meta.get("annotations", {}).get(MAKER) == self._pod:
                 await self._delete(found)
-        return free
+        return stuck
 
     async def create(self) -> str:
-        if not (free := await self.sweep()):
-            return f"its names are all taken; remove {', '.join(self._slots)}"
-        self._made = await self._api.request("POST", self.path, self._object(free[0]))
+        await self.sweep()
+        if len(stuck := await self.sweep()) >= _MOST_LEFTOVERS:
+            return f"earlier ones have not gone; remove {', '.join(stuck)}"
+        self._made = await self._api.request("POST", self.path, self._object())
         return ""
 
     async def read(self) -> Json | None:
@@ -75,14 +78,22 @@ class Canaries:
             return ""
         return f"its finalizers are {', '.join(found['metadata'].get('finalizers', ['none']))}"
 
-    def _object(self, name: str) -> Json:
-        given = self._template.get("metadata", {})
+    async def _present(self) -> list[Json]:
+        labelled = self._api.items(self.path, {"labelSelector": LABEL})
+        return [
+            each async for each in labelled if each["metadata"]["name"].startswith(self._prefix)
+        ]
+
+    def _object(self) -> Json:
+        name = self._prefix + secrets.token_hex(3)
+        template: Json = json.loads(json.dumps(self._template).replace(_NAME, name))
+        given = template.get("metadata", {})
         metadata = {
             "name": name,
             "labels": given.get("labels", {}) | {LABEL: "true"},
             "annotations": given.get("annotations", {}) | {MAKER: self._pod},
         }
-        return self._template | {"metadata": metadata}
+        return template | {"metadata": metadata}
 
     async def _get(self, name: str) -> Json | None:
         return await self._if_present("GET", name)

@@ -6,6 +6,7 @@ from truready.core.policy.check import Check
 from truready.core.policy.rules import Rule, either, key, matches, url_path
 from truready.core.policy.values import Duration, OnFailure, Url, without_query
 from truready.core.work.exposition import QueueMetrics
+from truready.runtime.baselines import BASELINE_RULE
 from truready.runtime.jobs import Context, Job
 
 #: The server's certificate is not verified, so the token never leaves the pod.
@@ -24,6 +25,7 @@ class ProgressCheck(Check):
         Rule(
             ["get"], url=either(url_path(key("progress")), "/"), namespaces="*", when=_SENDS_TOKEN
         ),
+        BASELINE_RULE,
     )
 
     progress: Url

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
 
@@ -28,6 +29,10 @@ async def _poll(check: ProgressCheck, context: Context) -> None:
     store, queues = context.store, QueueTracker(check.within)
     rest = min(check.within / 10, _LONGEST_REST)
     url, retries = in_pod(check.progress, context.pod), Retries(check, store)
+
+    def is_counting() -> bool:
+        return store.comparison is not None and store.comparison.is_counting
+
     async with open_session({"Accept": "text/plain;version=0.0.4"}) as session:
         while True:
             if store.outage:
@@ -41,10 +46,10 @@ async def _poll(check: ProgressCheck, context: Context) -> None:
             is_on_trial = store.handover and store.handover.trial  # it needs fresh readings
             if finding.queues is None:
                 await pause(retries.next())
-            elif is_on_trial or finding.outcome is not Outcome.PASS:
+            elif is_on_trial or is_counting() or finding.outcome is not Outcome.PASS:
                 await pause(min(rest, RETRY))
             else:
-                await pause(rest)
+                await store.within(rest, is_counting)
 
 
 async def _scrape(
@@ -64,11 +69,12 @@ async def _scrape(
                 if response.content.total_bytes > _LARGEST_PAGE:
                     raise PageError(f"is larger than the limit of {_LARGEST_PAGE // 2**20} MiB")
                 reader.feed(piece)
-        if check.optional and reader.is_empty:
-            reason = f"the metrics page {check.subject} has no work queues, so this reads nothing"
-            none = queues.evaluate({}, time.monotonic()).queues
-            return Finding(Outcome.PASS, "NoQueues", reason, queues=none)
-        return queues.evaluate(reader.readings(), time.monotonic())
+        page = reader.counts(optional=check.optional)
+        finding = queues.evaluate(page, time.monotonic())
+        if page.queues:
+            return finding
+        reason = f"the metrics page {check.subject} has no work queues, so this reads nothing"
+        return replace(finding, code="NoQueues", reason=reason)
     except PageError as error:
         return Finding(
             Outcome.FAIL, "MetricsUnusable", f"the metrics page {check.subject} {error}", Restart.NO

@@ -14,6 +14,7 @@ from truready.core.election.lease import LeaseView
 from truready.core.election.record import SKIPPED_CODE, Entry, Record, Standing, new_hold
 from truready.core.election.trial import (
     Confirming,
+    Control,
     Health,
     Inputs,
     Leaving,
@@ -173,6 +174,13 @@ class Handover:
         return is_recording or self.record.proven
 
     @property
+    def control(self) -> float | None:
+        """During a control: for how many seconds an old pod has led."""
+        if not isinstance(self.state, Control):
+            return None
+        return self._lease.clock - self.state.since if self.state.leader else 0.0
+
+    @property
     def status(self) -> HandoverStatus:
         state, record, current = self.state, self.record, None
         if isinstance(state, OnTrial):
@@ -205,10 +213,10 @@ class Handover:
         if entry or lease.role is Role.UNKNOWN:  # it has needed proof, or may have
             return True
         works = workload.has_served or any(pod.ready for pod in self._protected_pods)
-        return bool(self._protected_revisions) and works
+        return bool(self.protected_revisions) and works
 
     @property
-    def _protected_revisions(self) -> list[str]:
+    def protected_revisions(self) -> list[str]:
         """The older rivals, but for those that need proof themselves."""
         older = self._lease.workload.older if self._lease.workload else ()
         entries = {revision: self.record.entry_of(revision) for revision in older}
@@ -217,7 +225,7 @@ class Handover:
     @property
     def _protected_pods(self) -> list[Peer]:
         workload = self._lease.workload
-        return workload.pods_of(self._protected_revisions) if workload else []
+        return workload.pods_of(self.protected_revisions) if workload else []
 
     def _follow_the_rollout(self, *, is_ready: bool) -> None:
         workload, record = self._lease.workload, self.record
@@ -252,8 +260,12 @@ class Handover:
         )
 
     @property
+    def wants_trial(self) -> bool:
+        return self._wants_to_ask and not self._why_skipped
+
+    @property
     def _may_ask(self) -> bool:
-        if not self._wants_to_ask or self._awaits_comparison or self._why_skipped:
+        if not self.wants_trial or self._awaits_comparison or not self._health.review.is_prepared:
             return False
         is_its_turn = self._is_reserved_for_me or not self._waits_for
         return self._mode != "forced" or bool(self._is_fence_in_force and is_its_turn)
@@ -436,6 +448,7 @@ class Handover:
             may_ask=self._may_ask,
             excluded=self.excluded,
             crashed_unseen=self._has_crashed_unseen(),
+            old_pods=self._protected_pods,
             has_replacement=bool(self._replacement),
             api_unhealthy=self._api.was_unhealthy(self._now),
             suspended=self._is_suspended,
@@ -511,6 +524,8 @@ class Handover:
         if (entry := self.record.entry) and entry.is_skipped:
             reason = f"revision {entry.revision} was let through with no trial: {entry.reason}"
             return Failure(SKIPPED_CODE, one_line(reason))
+        if entry and entry.is_withdrawn:
+            return Failure(entry.code, entry.reason)
         return None
 
     def _why_leave_the_service(self) -> Failure | None:

@@ -11,9 +11,11 @@ from truready.core.election.lease import LeaseView
 from truready.core.election.release import EarlyRelease
 from truready.core.election.trial import Health, OnTrial
 from truready.core.events import Event, Finding, Outcome
+from truready.core.evidence import Review
 from truready.core.health.checkpoint import Checkpoint
 from truready.core.health.tracker import CheckTracker
 from truready.core.policy.model import Policy
+from truready.core.settling import Queues
 from truready.core.verdict import Failure, Result, Role, State
 from truready.settings import Pod
 
@@ -148,7 +150,6 @@ class Leadership:
         self._canaries = [tracker for tracker in rest if tracker.check.trial_time]
         self._checks = [tracker for tracker in rest if not tracker.check.trial_time]
         self._leader_only = [tracker for tracker in self._checks if tracker.check.leader_only]
-        self._progress = [tracker for tracker in rest if tracker.check.kind == "progress"]
         self.lease = LeaseView(policy.lease, pod)
         self.handover: Handover | None = None
         if policy.lease.handover:
@@ -206,7 +207,19 @@ class Leadership:
         may_win = not (self.handover and self.handover.excluded)
         return self.release.listeners_period(now, may_win=may_win)
 
-    def advance(self, now: float, *, is_ready: bool, was_ready: bool) -> dict[str, Result]:
+    @property
+    def has_canary_passed(self) -> bool:
+        return any(tracker.outcome is Outcome.PASS for tracker in self._canaries)
+
+    def advance(
+        self,
+        now: float,
+        review: Review,
+        queues: tuple[Queues | None, ...],
+        *,
+        is_ready: bool,
+        was_ready: bool,
+    ) -> dict[str, Result]:
         """Return the results that take the place of the checks' own."""
         evidence = self._evidence(is_ready)
         self._rule.advance(evidence, now)
@@ -215,8 +228,7 @@ class Leadership:
         if handover := self.handover:
             if not (isinstance(handover.state, OnTrial) or handover.passed):
                 self._void_canaries(now)
-            queues = tuple(t.finding.queues if t.finding else None for t in self._progress)
-            health = replace(self._health(), queues=queues)
+            health = replace(self._health(), queues=queues, review=review)
             handover.advance(health, now, serving=self._serving(), is_ready=is_ready)
             if (why := handover.failure) and (self.lease.known or not own.blocks):
                 results[own.name] = Result(own.name, State.FAILING, why.code, why.reason, own.stale)
@@ -256,7 +268,8 @@ class Leadership:
             return True
         to_be_judged = any(not tracker.result.warn for tracker in self._leader_only)
         if handover := self.handover:
-            is_trusted = handover.record.proven or handover.is_incumbent or handover.warning
+            entry = handover.record.entry
+            is_trusted = handover.is_incumbent or (entry and entry.is_trusted)
             to_be_judged = evidence.unproven or (to_be_judged and not is_trusted)
         return self._check.require == "any" and (was_ready or not to_be_judged)
 

@@ -29,6 +29,8 @@ MARK = f"{PREFIX}workload"
 RELEASED = f"{PREFIX}released"
 #: The code of an unproven revision that was let through, since the old pods could not serve.
 SKIPPED_CODE = "TrialSkipped"
+#: The code of one whose failure was withdrawn, since the old revision did no better.
+WITHDRAWN_CODE = "VerdictWithdrawn"
 
 #: The fence refuses a dry run that sets this annotation, with a message that holds this answer.
 #: The API server gives a refusal no code of the policy's own.
@@ -54,6 +56,10 @@ class Entry:
     @property
     def is_skipped(self) -> bool:
         return self.code == SKIPPED_CODE
+
+    @property
+    def is_withdrawn(self) -> bool:
+        return self.code == WITHDRAWN_CODE
 
     @property
     def is_trusted(self) -> bool:

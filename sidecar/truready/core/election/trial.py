@@ -7,14 +7,15 @@ apply, the first in this file wins. docs/handover.md draws them, and a test comp
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Set
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, Literal, TypeVar, get_args
 
 from truready.core.election.lease import LeaseView
-from truready.core.election.record import Entry, Record, Standing
-from truready.core.pod import PodFacts
+from truready.core.election.record import WITHDRAWN_CODE, Entry, Record, Standing
+from truready.core.evidence import FIRST_PASS, Review
+from truready.core.pod import Peer, PodFacts, unix_time
 from truready.core.policy.model import Policy
 from truready.core.settling import Queues, Settling, is_evidence
 from truready.core.verdict import Failure, Role
@@ -24,6 +25,8 @@ from truready_controller.text import one_line
 _MOST_BLIPS = 3
 #: For how many seconds a pod that is deleted on trial waits for its replacement to get a node.
 _REPLACEMENT_TIME = 1.2
+#: The seconds that a control waits for an old pod to lead, at least, and then for its result.
+_OLD_POD_TIME, _RESULT_TIME = 60.0, 10.0
 
 
 # The states.
@@ -100,10 +103,28 @@ class Leaving:
 
 
 @dataclass(frozen=True)
+class Control:
+    """The revision has failed. That is withdrawn if the old one now does no better."""
+
+    #: The controller exited, as an old leader now may. Otherwise the `Review` compares the two.
+    is_exit: bool
+    #: For how many seconds an old pod must lead.
+    seconds: float
+    #: On the Lease's clock: when the trial failed, and then when an old pod won.
+    since: float
+    #: That pod, as it was then.
+    leader: Peer | None = None
+    #: The Unix time at which it won, by its own node's clock.
+    won_at: float = 0.0
+
+
+@dataclass(frozen=True)
 class Recording:
-    """The verdict stands, and is being written to the Lease."""
+    """The verdict stands or is withdrawn, and that is being written to the Lease."""
 
     entry: Entry
+    #: What follows a failure, unless that is final.
+    control: Control | None = None
 
 
 @dataclass(frozen=True)
@@ -117,7 +138,7 @@ class Proven:
 
 
 OnTrial = Requested | Initializing | Probation | Confirming
-State = Waiting | Cooldown | OnTrial | Leaving | Recording | Failed | Proven
+State = Waiting | Cooldown | OnTrial | Leaving | Recording | Control | Failed | Proven
 
 
 def holder_in(state: State) -> str:
@@ -186,6 +207,7 @@ class Health:
     canary_failed: bool = False
     #: The last reading of each `progress` check, be it a warning or not.
     queues: tuple[Queues | None, ...] = ()
+    review: Review = field(default_factory=Review)
 
 
 @dataclass(frozen=True)
@@ -210,6 +232,8 @@ class Inputs:
     excluded: bool
     #: An earlier sidecar of this pod left a term unjudged, and the controller crashed in it.
     crashed_unseen: bool
+    #: The pods that a trial protects.
+    old_pods: Sequence[Peer]
     #: Another pod of this revision has a node, and could take a trial over.
     has_replacement: bool
     #: The API server has lately called itself not ready.
@@ -236,6 +260,8 @@ def failure_of(state: OnTrial, given: Inputs) -> Failure | None:
             return Failure("LeaseLost", "the controller gave up the Lease, or stopped renewing it")
         case Initializing() | Probation() if given.health.canary_failed:
             return Failure("CanaryFailed", "its canary failed")
+        case Initializing() | Probation() if given.needs_proof and given.health.review.worse:
+            return given.health.review.worse
         case Initializing() if state.trial.blips >= _MOST_BLIPS and not given.health.absent:
             reason = f"its checks failed {state.trial.blips} times in its probation"
             return Failure("ChecksUnsteady", reason)
@@ -283,7 +309,7 @@ def _transition(function: T) -> T:
 
 @_transition
 def recorded_as_proven(
-    state: Waiting | Cooldown | OnTrial | Recording | Failed, given: Inputs
+    state: Waiting | Cooldown | OnTrial | Recording | Control | Failed, given: Inputs
 ) -> Proven | None:
     return Proven() if given.record.proven else None
 
@@ -309,7 +335,9 @@ def has_looked(state: Leaving, given: Inputs) -> Waiting | None:
 
 
 @_transition
-def interrupted(state: Waiting | Cooldown | OnTrial | Failed, given: Inputs) -> Cooldown | None:
+def interrupted(
+    state: Waiting | Cooldown | OnTrial | Control | Failed, given: Inputs
+) -> Cooldown | None:
     if Signal.STOPPING in given.signals:
         until = math.inf
     elif Signal.INTERRUPTED in given.signals:
@@ -338,6 +366,11 @@ def cooled_down(state: Cooldown, given: Inputs) -> Waiting | None:
 
 
 @_transition
+def control_begins(state: Recording, given: Inputs) -> Control | None:
+    return state.control if recorded_as_failed(state, given) else None
+
+
+@_transition
 def recorded_as_failed(state: Waiting | Recording, given: Inputs) -> Failed | None:
     # A revision can fail twice, so the record must have been seen since this verdict.
     is_seen = isinstance(state, Waiting) or (
@@ -347,8 +380,44 @@ def recorded_as_failed(state: Waiting | Recording, given: Inputs) -> Failed | No
 
 
 @_transition
-def retried(state: Failed, given: Inputs) -> Waiting | None:
+def retried(state: Control | Failed, given: Inputs) -> Waiting | None:
     return None if given.record.failed else Waiting()
+
+
+@_transition
+def does_no_better(state: Control, given: Inputs) -> Recording | None:
+    if state.is_exit and _has_exited_as_leader(state, given):
+        why = "the old revision exited as leader too"
+    elif not state.is_exit and given.health.review.is_shared:
+        why = "the old revision then did no better"
+    else:
+        return None
+    failed = given.record.entry.reason if given.record.entry else ""
+    reason = one_line(f"{why}, so it is tried once more: {failed}")
+    return Recording(Entry(given.record.revision, Standing.UNPROVEN, reason, WITHDRAWN_CODE))
+
+
+def _has_exited_as_leader(state: Control, given: Inputs) -> bool:
+    """kubelet may still be reporting the exit that the trial caused. It cuts times to seconds."""
+    if not state.leader:
+        return False
+    last = max(state.leader.exited, state.won_at - 1)
+    return any(pod.name == state.leader.name and pod.exited > last for pod in given.old_pods)
+
+
+@_transition
+def control_ends(state: Control, given: Inputs) -> Failed | None:
+    """Another revision's trial would make the old leader exit, which says nothing about it."""
+    if given.record.reserved_for(given.now) not in ("", *(pod.name for pod in given.old_pods)):
+        return Failed()
+    limit = state.seconds if state.leader else max(4 * given.lease.duration, _OLD_POD_TIME)
+    does_better = not state.is_exit and given.health.review.is_shared is False
+    return Failed() if does_better or given.lease.clock - state.since > limit else None
+
+
+@_transition
+def recorded_as_withdrawn(state: Recording, given: Inputs) -> Waiting | None:
+    return Waiting() if state.entry.is_withdrawn and not given.record.failed else None
 
 
 @_transition
@@ -360,7 +429,7 @@ def crashed_unseen(state: Waiting, given: Inputs) -> Confirming | None:
 
 
 @_transition
-def wins_unasked(state: Waiting | Failed, given: Inputs) -> Initializing | None:
+def wins_unasked(state: Waiting | Control | Failed, given: Inputs) -> Initializing | None:
     """A name on the Lease may be a dead process's. Only a write shows a live one."""
     lease = given.lease
     if lease.role is Role.LEADER and Signal.LEASE_WRITTEN in given.signals and _may_lead(given):
@@ -410,7 +479,9 @@ def a_check_fails(state: Probation, given: Inputs) -> Initializing | None:
 
 @_transition
 def probation_ends(state: Probation, given: Inputs) -> Confirming | None:
-    led = given.lease.written_at - state.since
+    led, review = given.lease.written_at - state.since, given.health.review
+    if review.doubt or review.worse:
+        return None
     if given.lease.renewing and given.limits.probation.is_passed(led, given.health.queues):
         return Confirming(state.trial, state.holder, None, given.now)
     return None
@@ -432,8 +503,22 @@ def confirmed(state: Confirming, given: Inputs) -> Recording | Waiting | None:
     if failure is None:
         return Recording(Entry(revision, Standing.PROVEN))
     if given.needs_proof:
-        return Recording(Entry(revision, Standing.FAILED, failure.reason, failure.code))
+        entry = Entry(revision, Standing.FAILED, failure.reason, failure.code)
+        return Recording(entry, _control_of(state, failure, given))
     return Waiting()
+
+
+def _control_of(state: Confirming, failure: Failure, given: Inputs) -> Control | None:
+    """A verdict is withdrawn only once."""
+    review, clock = given.health.review, given.lease.clock
+    if given.record.entry and given.record.entry.is_withdrawn:
+        return None
+    if failure.code in ("ControllerExited", "LeaseLost") and state.holder:
+        lasted = min(state.since - state.trial.began, FIRST_PASS)
+        return Control(is_exit=True, seconds=lasted + _RESULT_TIME / 2, since=clock)
+    if review.has_control and review.worse and review.worse.code == failure.code:
+        return Control(is_exit=False, seconds=FIRST_PASS + _RESULT_TIME, since=clock)
+    return None
 
 
 def _may_lead(given: Inputs) -> bool:
@@ -463,6 +548,16 @@ def _brought_up_to_date(state: State, given: Inputs) -> State:
     if isinstance(state, Requested) and given.lease.holder:
         state = replace(state, held_at=given.lease.clock)
     health = given.health
+    if isinstance(state, Control) and not state.leader:
+        state = _with_old_leader(state, given)
     if isinstance(state, OnTrial) and not health.absent and health.problem != state.trial.cause:
         state = replace(state, trial=replace(state.trial, cause=health.problem))
     return state
+
+
+def _with_old_leader(state: Control, given: Inputs) -> Control:
+    lease = given.lease
+    if not lease.record or (pod := lease.pod_of(lease.holder)) not in given.old_pods:
+        return state
+    won_at = unix_time(lease.record.acquired or lease.record.renewed) or 0.0
+    return replace(state, since=lease.clock, leader=pod, won_at=won_at)

@@ -57,6 +57,11 @@ class Check(Section):
         return 0.0
 
     @property
+    def patience(self) -> tuple[int, float] | None:
+        """If a release's objects are compared: how many may wait, and for how many seconds."""
+        return None
+
+    @property
     def subject(self) -> str:
         return str(getattr(self, self.kind))
 

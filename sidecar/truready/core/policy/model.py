@@ -35,6 +35,15 @@ class Policy:
         return any(check.on_failure == "gate" for check in self.checks)
 
     @property
+    def compares(self) -> bool:
+        """Whether a release's work is compared with the old revision's."""
+        return any(check.kind == "progress" or check.patience for check in self.checks)
+
+    @property
+    def asks_old_pods(self) -> bool:
+        return any(check.kind == "webhook" for check in self.checks)
+
+    @property
     def acts_on_pods(self) -> bool:
         """Whether the election needs to see the workload's pods for more than a warning."""
         lease = self.lease

@@ -73,6 +73,9 @@ FieldPath = Annotated[str, like(r"[^\s.]+(?:\.[^\s.]+)*", "a path such as spec.t
 HeaderName = Annotated[str, like(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", "an HTTP header's name")]
 HeaderValue = Annotated[str, AfterValidator(printable)]
 Resource = Annotated[str, like(OBJECT_NAME, "plural or plural.group, as in deployments.apps")]
+VersionedResource = Annotated[
+    str, like(rf"{OBJECT_NAME}/{LABEL}", "plural[.group]/version, as in tasks.example.com/v1")
+]
 MetricName = Annotated[str, like(r"[a-zA-Z_:][a-zA-Z0-9_:]*", "a metric's name")]
 #: ALL_NAMESPACES also stands for a resource that has none.
 Namespaces = Annotated[

@@ -1,24 +1,56 @@
-"""Picks the work queues out of a Prometheus text page."""
+"""Picks the work queues and the API's answers out of a Prometheus text page."""
 
 import math
 import re
 import sys
 from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
 
+from truready.core.evidence import Counts, Reading
 from truready.core.policy.check import Section
 from truready.core.policy.values import MetricName
-from truready.core.work.progress import Reading
 
 MOST_SERIES = 4096
 #: In bytes. A longer line of any other metric is passed over.
 _LONGEST_LINE = 4096
 
-# client-go counts every delayed add as a retry, so a true count of errors is preferred.
-_RUNTIME_ERRORS, _RUNTIME_LABEL = "controller_runtime_reconcile_errors_total", "controller"
-_RETRIES = "workqueue_retries_total"
-#: Knative, and others, put a prefix of their own before client-go's names, and rename one.
-_PLAIN = r"workqueue_(?:depth|longest_running_processor_seconds|\w+_duration_seconds_count)"
-_RENAMED = {"workqueue_process_duration_seconds_count": "workqueue_work_duration_seconds_count"}
+_PREFIX, _FLYTE = r"\w{1,80}_", r"[\w:]{1,80}:propeller:\w{1,80}:"
+_CERT_MANAGER = "certmanager_controller_sync_"
+_CLIENT_GO_RETRIES = "workqueue_retries_total"
+
+#: The metrics that are known for each field of a `Reading`, as patterns. For each queue, the first
+#: that the page has counts. Knative puts a prefix before client-go's names, and renames one.
+_KNOWN = {
+    "depth": ["workqueue_depth", f"{_PREFIX}workqueue_depth", f"{_FLYTE}main_depth"],
+    "done": [
+        "workqueue_work_duration_seconds_count",
+        f"{_PREFIX}workqueue_(?:work|process)_duration_seconds_count",
+        f"{_FLYTE}main_work_duration_us_count",
+        f"{_CERT_MANAGER}call_count",
+    ],
+    "running": [
+        "workqueue_longest_running_processor_seconds",
+        f"{_PREFIX}workqueue_longest_running_processor_seconds",
+        f"{_FLYTE}main_longest_running_processor_s",
+    ],
+    "errors": [
+        "controller_runtime_reconcile_errors_total",
+        f"{_FLYTE}round:error_count",
+        f"{_CERT_MANAGER}error_count",
+    ],
+    "retries": [_CLIENT_GO_RETRIES, f"{_PREFIX}{_CLIENT_GO_RETRIES}"],
+    "terminal": ["controller_runtime_terminal_reconcile_errors_total"],
+    "panics": ["controller_runtime_reconcile_panics_total", f"{_FLYTE}round:panic_unlabeled"],
+    # These count the API's answers, by status.
+    "answers": [
+        "rest_client_requests_total",
+        f"{_PREFIX}client_results(?:_total)?",
+        "kn_k8s_client_http_response_status_code_total",
+    ],
+    "reads": ["rest_client_requests_total"],
+}
+_STATUS_LABELS = ("code", "status_code", "http_response_status_code")
 
 
 class QueueMetrics(Section):
@@ -42,10 +74,10 @@ class QueueReader:
 
     def __init__(self, names: QueueMetrics) -> None:
         self._names = names
-        errors = [names.errors] if names.errors else [_RUNTIME_ERRORS, _RETRIES]
-        self._has_defaults = names == QueueMetrics()
-        prefixed = [rf"\w{{1,80}}_{_PLAIN}"] if self._has_defaults else []
-        wanted = "|".join([names.depth, names.done, names.running, *errors, *prefixed])
+        own = {key: getattr(names, key) for key in ("depth", "done", "running", "errors")}
+        own = {key: name for key, name in own.items() if name != getattr(QueueMetrics(), key)}
+        self._known = _KNOWN | {key: [name] for key, name in own.items()}
+        wanted = "|".join(pattern for patterns in self._known.values() for pattern in patterns)
         self._pattern = re.compile(rf"\n((?:{wanted})[{{ \t].*)".encode())
         self._lines: list[bytes] = []
         self._rest = b"\n"
@@ -60,45 +92,83 @@ class QueueReader:
         if len(self._lines) > MOST_SERIES:
             raise PageError(f"has more than {MOST_SERIES} series of its queues")
 
-    @property
-    def is_empty(self) -> bool:
+    def counts(self, *, optional: bool = False) -> Counts:
+        """Raises PageError, unless the page has no queues at all and that is `optional`."""
         self.feed(b"\n")
-        return not self._series()[self._names.done]
-
-    def readings(self) -> dict[str, Reading]:
-        self.feed(b"\n")
-        names, series = self._names, self._series()
-        idle = not any(sum(values) > 0 for values in series[names.done].values())
+        found = self._series()
+        done, depth, answers = (found[key] for key in ("done", "depth", "answers"))
         # controller-runtime shows a depth only once something has been queued.
-        for name in [names.done] if idle else [names.done, names.depth]:
-            if not series[name]:
-                raise PageError(f"lacks the metric {name}; check the URL, or set `metrics`")
-        errors = series[names.errors or _RETRIES] | series[_RUNTIME_ERRORS]
-        return {
-            queue: Reading(
-                depth=sum(series[names.depth].get(queue, [])),
-                done=sum(series[names.done].get(queue, [])),
-                errors=sum(errors.get(queue, [])),
-                running=max([0.0, *series[names.running].get(queue, [])]),
-            )
-            for queue in series[names.depth].keys() | series[names.done].keys()
-        }
+        needs_depth = any(s.total > 0 and _CERT_MANAGER not in s.metric for s in done.values())
+        if not (done or optional) or (needs_depth and not depth):
+            name = self._names.depth if done else self._names.done
+            raise PageError(f"lacks the metric {name}; check the URL, or set `metrics`")
+        queues = {queue: _reading(found, queue) for queue in depth.keys() | done.keys() if done}
+        refusals = sum(answers[code].total for code in ("403", "422") if code in answers)
+        conflicts = answers["409"].total if "409" in answers else 0.0
+        return Counts(
+            queues, refusals if answers else None, conflicts, reads=_reads(found["reads"])
+        )
 
-    def _series(self) -> dict[str, dict[str, list[float]]]:
-        """Return each metric's values for each queue."""
+    def _series(self) -> dict[str, dict[str, "_Series"]]:
+        """Return each field's series, by queue or by status."""
         from prometheus_client.parser import text_string_to_metric_families  # most policies save it
 
-        found: dict[str, dict[str, list[float]]] = defaultdict(dict)
         try:
             text = b"\n".join(self._lines).decode()
             samples = [s for family in text_string_to_metric_families(text) for s in family.samples]
         except (ValueError, LookupError) as error:
             raise PageError("is not in Prometheus's text format") from error
+        by_metric = defaultdict(list)
         for sample in samples:
-            label = _RUNTIME_LABEL if sample.name == _RUNTIME_ERRORS else self._names.queue_label
-            value = sample.value if abs(sample.value) <= sys.float_info.max else math.nan
-            found[sample.name].setdefault(sample.labels.get(label, ""), []).append(float(value))
-        for name in list(found) if self._has_defaults and not found[self._names.done] else ():
-            if plain := re.search(rf"_({_PLAIN})$", name):
-                found[_RENAMED.get(plain[1], plain[1])] |= found[name]
+            by_metric[sample.name].append(sample)
+        found: dict[str, dict[str, _Series]] = defaultdict(dict)
+        for key, patterns in self._known.items():
+            for metric in (
+                m for pattern in patterns for m in by_metric if re.fullmatch(pattern, m)
+            ):
+                for sample in by_metric[metric]:
+                    label = self._label_of(key, metric, sample.labels)
+                    series = found[key].setdefault(label, _Series(metric, []))
+                    value = sample.value if abs(sample.value) <= sys.float_info.max else math.nan
+                    if series.metric == metric:
+                        series.values.append(float(value))
         return found
+
+    def _label_of(self, key: str, metric: str, labels: Mapping[str, str]) -> str:
+        if key == "reads":
+            return f"{labels.get('method')} {labels.get('code')}"
+        if key == "answers":
+            return next((labels[name] for name in _STATUS_LABELS if name in labels), "")
+        is_controllers = metric.startswith(("controller_runtime_", _CERT_MANAGER))
+        return labels.get("controller" if is_controllers else self._names.queue_label, "")
+
+
+class _Series(NamedTuple):
+    metric: str
+    #: One for each value of its other labels, such as a priority.
+    values: list[float]
+
+    @property
+    def total(self) -> float:
+        return sum(self.values)
+
+
+def _reads(requests: Mapping[str, _Series]) -> float | None:
+    """An elector reads its Lease again after each conflict, which a trial's record causes."""
+    gets = {key: series.total for key, series in requests.items() if key.startswith("GET ")}
+    if not gets or any(n and not re.fullmatch("GET (2..|304|404)", key) for key, n in gets.items()):
+        return None
+    return sum(gets.values()) - (requests["PUT 409"].total if "PUT 409" in requests else 0)
+
+
+def _reading(found: Mapping[str, Mapping[str, _Series]], queue: str) -> Reading:
+    own = {key: series[queue] for key, series in found.items() if queue in series}
+    totals = {key: series.total for key, series in own.items() if key not in ("answers", "reads")}
+    if "running" in own:
+        totals["running"] = max([0.0, *own["running"].values])
+    # client-go counts every delayed add as a retry, so a true count of errors is preferred.
+    if "errors" in own:
+        totals.pop("retries", None)
+    elif "retries" in own and own["retries"].metric == _CLIENT_GO_RETRIES:
+        totals["errors"] = totals["retries"]
+    return Reading(**totals)

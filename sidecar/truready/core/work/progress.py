@@ -2,27 +2,14 @@
 
 import math
 from collections import deque
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from truready.core.events import Finding, Outcome, passing
+from truready.core.evidence import Counts, Reading
 from truready.core.settling import Queues
 from truready.core.work.stopwatch import Stopwatch
 
 _NAMED = 4
-
-
-@dataclass
-class Reading:
-    """One queue. A series that is not on the page has not been used yet.
-
-    A value that cannot be true (below zero, infinite or NaN) is no evidence of a stall.
-    """
-
-    depth: float = 0.0
-    done: float = 0.0
-    errors: float = 0.0
-    running: float = 0.0
 
 
 class QueueTracker:
@@ -34,7 +21,8 @@ class QueueTracker:
     def pause(self, now: float) -> None:
         self._watch.pause(now)
 
-    def evaluate(self, readings: Mapping[str, Reading], now: float) -> Finding:
+    def evaluate(self, page: Counts, now: float) -> Finding:
+        readings = page.queues
         after_outage = self._watch.resume(now)
         clock = self._watch.read(now)
         self._queues = {
@@ -51,7 +39,7 @@ class QueueTracker:
             default=(0.0, ""),
         )
         all_worked = bool(readings) and all(r.done > r.errors for r in readings.values())
-        queues = Queues(all_worked, slowest, stuck_for, self._within)
+        queues = Queues(all_worked, slowest, stuck_for, self._within, page)
         if not problems:
             return replace(passing(), queues=queues)
         more = [f"{len(problems) - _NAMED} more queues"] if len(problems) > _NAMED else []

@@ -1,4 +1,4 @@
-"""The CRDs and permissions that a workload needs. They are the same for every pod, so gates."""
+"""A workload's CRDs, objects and permissions. A check of what all pods share is a gate."""
 
 import re
 from collections import Counter
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from truready.checks.access import MOST_RESOURCES
+from truready.checks.objects import MOST_KINDS
 from truready.core.health.fingerprint import FieldPath, fields_of, fingerprint
 from truready.core.policy.values import LABEL, OBJECT_NAME
 from truready.manifests import shape
@@ -20,6 +21,9 @@ _MOST_CRDS = 100
 _MOST_FIELDS = 12
 #: The sidecar reads the schemas of one group and version at once, within its memory limit.
 _LARGEST_GROUP = 16 * 2**20
+#: What an operator rolls, or holds a finalizer on.
+_OWNED = ("deployments.apps", "statefulsets.apps", "daemonsets.apps", "pods")
+_CHANGES = ["create", "update", "patch", "delete"]
 _WATCH = ("list", "watch")
 #: Kubernetes' own API groups. Others that end in k8s.io, such as the Gateway API's, are CRDs.
 _OWN_GROUP = (
@@ -35,6 +39,7 @@ class _Version:
     version: str
     fields: frozenset[FieldPath]
     size: int
+    is_stored: bool
 
     @property
     def group_version(self) -> str:
@@ -61,6 +66,38 @@ def crds(subject: Subject) -> Iterator[Json | Note]:
     if len(versions) > _MOST_CRDS:
         text = f"{len(versions) - _MOST_CRDS} of its CRDs, since only {_MOST_CRDS} fit in"
         yield Note(text, gap=f"no check for {text}")
+
+
+def objects(subject: Subject) -> Iterator[Json]:
+    """Its own kinds are those that it writes to. Reading one as it is stored needs no webhook."""
+    found = subject.bundle.read("CustomResourceDefinition", _versions)
+    own = {v.crd: v.version for v in found if isinstance(v, _Version) and v.is_stored}
+    kinds = [f"{crd}/{version}" for crd, version in own.items() if _manages(subject, crd)]
+    if not kinds:
+        return
+    first, *more = kinds[:MOST_KINDS]
+    owns = [f"{kind}/v1" for kind in _OWNED if _may(subject, _CHANGES, kind)]
+    plural, _, group = first.partition("/")[0].partition(".")
+    places = {g.namespace for g in subject.grants.granted if g.allows("list", plural, group)}
+    places = {"*"} if "*" in places else {place or subject.namespace or "" for place in places}
+    is_elsewhere = places - {"", subject.namespace}
+    keys = {"also": more, "owns": owns, "namespaces": sorted(places - {""}) if is_elsewhere else []}
+    yield {"name": "objects", "objects": first} | {key: v for key, v in keys.items() if v}
+
+
+def _manages(subject: Subject, crd: str) -> bool:
+    plural, _, group = crd.partition(".")
+    has_status = any(
+        subject.grants.allow(v, f"{plural}/status", group) for v in ("update", "patch")
+    )
+    return _may(subject, ["list"] if has_status else ["update", "patch"], crd)
+
+
+def _may(subject: Subject, verbs: list[str], kind: str) -> bool:
+    """Whether it may list them, and do one of these."""
+    plural, _, group = kind.partition(".")
+    allowed = {verb for verb in ("list", *verbs) if subject.grants.allow(verb, plural, group)}
+    return "list" in allowed and bool(allowed & {*verbs})
 
 
 def custom_resources(subject: Subject) -> list[str]:
@@ -114,7 +151,8 @@ def _versions(crd: Json) -> Iterator[_Version | Note]:
     for version in served:
         if version is newest or version.get("storage"):
             schema = at(version, ("schema", "openAPIV3Schema")) or {}
-            yield _Version(name, version["name"], frozenset(fields_of(schema)), len(str(schema)))
+            fields, is_stored = frozenset(fields_of(schema)), bool(version.get("storage"))
+            yield _Version(name, version["name"], fields, len(str(schema)), is_stored)
 
 
 def _priority(version: str) -> tuple[int, ...]:

@@ -24,7 +24,7 @@ def metrics(subject: Subject) -> Iterator[Json | Note]:
     guessed = {"optional": True, "guess": True}
     if subject.is_flyte:
         url = f"http://{_flyte_address(subject)}/metrics"
-        yield check | {"progress": url, **_flyte_names(subject), **guessed}
+        yield check | {"progress": url, **guessed}
         return
     if settings.has(_METRICS_ADDRESS):
         address, is_secure = _address(settings.get(_METRICS_ADDRESS)), None
@@ -76,15 +76,6 @@ def _declared_metrics(subject: Subject) -> tuple[str | None, bool | None]:
 
 def _flyte_address(subject: Subject) -> str:
     return _address(f":{subject.settings.get('propeller-prof-port')}") or f":{_FLYTE_PORT}"
-
-
-def _flyte_names(subject: Subject) -> Json:
-    prefix = (subject.settings.get("propeller-metrics-prefix") or "flyte").rstrip(":")
-    scope = subject.settings.get("propeller-limit-namespace") or "all"
-    queue = re.sub(r"[^\w:]", "_", f"{prefix}:propeller:{scope}:main")
-    names = {"depth": "depth", "done": "work_duration_us_count"}
-    names |= {"running": "longest_running_processor_s"}
-    return {"metrics": {key: f"{queue}_{name}" for key, name in names.items()}}
 
 
 def _named_ports(subject: Subject) -> dict[str, int]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import yaml
 
-from truready.checks import KINDS
+from truready.checks import KINDS, kinds_in
 from truready.errors import InputError
 from truready.manifests.draft import cluster_facts, pages
 from truready.manifests.draft.election import Election, election_of, rivals_for
@@ -32,6 +32,7 @@ class Draft:
         self._add("Its health.", pages.health(subject))
         self._add(_ELECTION, self._lease_check())
         self._add("Its work queues.", pages.metrics(subject))
+        self._add("Its objects, before and after a release.", cluster_facts.objects(subject))
         self._serves = self._add("Its webhooks and aggregated APIs.", servers(subject))
         self._add("Its CRDs, with this release's fields.", cluster_facts.crds(subject))
         self._add("What the chart grants it.", cluster_facts.permissions(subject))
@@ -147,5 +148,5 @@ def _merged(check: Json, entry: Json) -> Json:
 
 def _name_of(entry: Json) -> str:
     """A policy has one lease check, which is found by its kind."""
-    kind = next(key for key in entry if key in KINDS)
+    kind = kinds_in(entry)[0]
     return "lease" if kind == "lease" else f"{kind}/{entry[kind]}"

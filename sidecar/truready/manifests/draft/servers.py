@@ -3,10 +3,12 @@
 import base64
 import contextlib
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from truready.checks.webhook import MOST_NAMES
 from truready.manifests import hooks
 from truready.manifests.draft.subject import Note, Subject
 from truready.manifests.patch import Json, at
@@ -19,6 +21,8 @@ _KEYS = {
     "APIService": "apiService",
     "CustomResourceDefinition": "conversion",
 }
+#: The key of the `webhook` check that lists those.
+_ASKED_AS = {"webhook": "configurations", "conversion": "conversions"}
 _CA_INJECTORS = ("cert-manager.io/inject-", "service.beta.openshift.io/inject-cabundle")
 #: A standby serves these as well as its leader does.
 _ON_EVERY_POD = r"\b(?:metrics|prom|prometheus|monitoring|healthz?|webhooks?)\b"
@@ -36,12 +40,18 @@ class _Client:
 
 def servers(subject: Subject) -> Iterator[Json | Note]:
     served: dict[tuple[int, str, str], _Client] = {}
+    asked: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for kind in _KEYS:
         for client in subject.bundle.read(kind, partial(_clients, subject, kind)):
             port = _port_behind(subject, client.service)
             if port is None:
                 yield Note(f"whether {client.name} is served by this pod, or on which port")
             elif port:  # the CRDs of one chart get their bundles in one way
+                if (
+                    client.key in _ASKED_AS
+                    and client.name not in asked[port][_ASKED_AS[client.key]]
+                ):
+                    asked[port][_ASKED_AS[client.key]].append(client.name)
                 served.setdefault(
                     (port, client.key, client.name * (client.key != "conversion")), client
                 )
@@ -63,6 +73,9 @@ def servers(subject: Subject) -> Iterator[Json | Note]:
                 f"who fills in the caBundle of {client.name}, so its check is a guess: a gate "
                 "would keep `helm install --wait` from ever running a post-install hook"
             )
+    for port, names in asked.items():
+        keys = {key: found[:MOST_NAMES] for key, found in names.items()}
+        yield {"name": f"reviews/{port}", "webhook": port, **keys, "onFailure": "gate"}
 
 
 def may_serve(subject: Subject) -> bool:
@@ -84,7 +97,7 @@ def other_service(subject: Subject) -> str | None:
     Only the leader may answer that, as with KEDA's metrics service. A standby would then refuse its
     share, and during a trial the one pod that answers would not be in the Service.
     """
-    known = {found["tls"] for found in servers(subject) if not isinstance(found, Note)}
+    known = {found.get("tls") for found in servers(subject) if not isinstance(found, Note)}
     declared = [port for c in subject.pod["containers"] for port in c.get("ports") or []]
 
     def if_unknown(service: Json) -> Iterator[str]:

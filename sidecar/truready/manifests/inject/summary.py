@@ -14,6 +14,8 @@ _SUBJECTS = {
     "tls": "certificates",
     "crd": "CRDs",
     "access": "permissions",
+    "objects": "objects",
+    "webhook": "webhooks",
     "finalizer": "finalizers",
     "canary": "a canary",
 }

@@ -39,7 +39,7 @@ def describe(summary: Summary, spec: Json, policy: Policy, *, serves: bool) -> N
             "restarted: about 15s, and up to 5m under kubelet's backoff; run two replicas, with "
             "maxUnavailable: 0"
         )
-    if not (times.has_evidence or any(check.kind == "progress" for check in policy.checks)):
+    if not (times.has_evidence or policy.compares):
         summary.gaps.append("a trial proves only survival, since no check shows the leader's work")
     # The old leader ends at its deadline. Then the Lease is taken twice, by a try that comes late.
     released = math.ceil(2 * _JITTER * periods.retry)

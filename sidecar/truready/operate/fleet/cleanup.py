@@ -8,6 +8,7 @@ import click
 from truready.core.election.record import MARK
 from truready.core.policy.lease_options import ANY_LEASE
 from truready.core.suspension import CONFIG_MAP
+from truready.core.work import baselines
 from truready.errors import InputError
 from truready.manifests.inject.containers import policy_in, sidecar_in
 from truready.manifests.patch import at
@@ -68,7 +69,7 @@ async def cleanup(access: Access, *, yes: bool) -> None:
         async for pod in api.items(resource_path("v1", "pods")):
             if sidecar_in(pod) and pod["status"].get("phase") not in ("Succeeded", "Failed"):
                 used.add(pod["metadata"]["namespace"], pod)
-        finders = (_fences, _roles, _records, _switches)
+        finders = (_fences, _roles, _records, _config_maps)
         leftovers = [leftover for finder in finders async for leftover in finder(api, used)]
         confirm("Nothing uses these any longer:", list(map(str, leftovers)), yes=yes)
         for leftover in leftovers:
@@ -132,8 +133,9 @@ async def _records(api: Api, used: InUse) -> AsyncIterator[Leftover]:
             yield Leftover(_LEASES, "leases", own, patch)
 
 
-async def _switches(api: Api, used: InUse) -> AsyncIterator[Leftover]:
-    query = {"fieldSelector": f"metadata.name={CONFIG_MAP}"}
-    async for found in api.items(resource_path("v1", "configmaps"), query):
-        if all(found["metadata"]["namespace"] != place for place, _ in used.accounts):
-            yield Leftover("v1", "configmaps", found["metadata"])
+async def _config_maps(api: Api, used: InUse) -> AsyncIterator[Leftover]:
+    for name in (CONFIG_MAP, baselines.CONFIG_MAP):
+        query = {"fieldSelector": f"metadata.name={name}"}
+        async for found in api.items(resource_path("v1", "configmaps"), query):
+            if all(found["metadata"]["namespace"] != place for place, _ in used.accounts):
+                yield Leftover("v1", "configmaps", found["metadata"])

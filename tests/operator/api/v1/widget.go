@@ -2,12 +2,18 @@
 package v1
 
 import (
+	"errors"
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/conversion"
 
 	v2 "example.com/widget-operator/api/v2"
 )
+
+// FailsToConvert makes this a bad release.
+var FailsToConvert bool
 
 type Widget struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -22,6 +28,9 @@ type WidgetSpec struct {
 }
 
 func (w *Widget) ConvertTo(hub conversion.Hub) error {
+	if FailsToConvert {
+		return errors.New("this release cannot convert")
+	}
 	to := hub.(*v2.Widget)
 	to.ObjectMeta, to.Spec.Size, to.Status = w.ObjectMeta, w.Spec.Count, w.Status
 	return nil
@@ -36,5 +45,6 @@ func (w *Widget) ConvertFrom(hub conversion.Hub) error {
 func (w *Widget) DeepCopyObject() runtime.Object {
 	out := *w
 	w.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
+	out.Status.Conditions = slices.Clone(w.Status.Conditions)
 	return &out
 }

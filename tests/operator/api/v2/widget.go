@@ -2,6 +2,8 @@
 package v2
 
 import (
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -22,6 +24,9 @@ type WidgetStatus struct {
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// ReconciledBy is the name of the pod that reconciled that generation.
 	ReconciledBy string `json:"reconciledBy,omitempty"`
+	// Edition is what the release that last reconciled it was started with.
+	Edition    string             `json:"edition,omitempty"`
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
 type WidgetList struct {
@@ -37,6 +42,7 @@ func (*Widget) Hub() {}
 func (w *Widget) DeepCopyObject() runtime.Object {
 	out := *w
 	w.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
+	out.Status.Conditions = slices.Clone(w.Status.Conditions)
 	return &out
 }
 

@@ -40,5 +40,9 @@ spec:
               properties:
                 observedGeneration: {type: integer, format: int64}
                 reconciledBy: {type: string}
+                edition: {type: string}
+                conditions:
+                  type: array
+                  items: {type: object, x-kubernetes-preserve-unknown-fields: true}
     {{- end }}
 {{- end }}

@@ -39,7 +39,7 @@ spec:
           args:
             - --api-group={{ .Values.group }}
             - --namespace={{ .Release.Namespace }}
-            - --metrics-bind-address=:8080
+            - --metrics-bind-address={{ .Values.metricsAddress }}
             - --health-probe-bind-address=:8081
             - --webhook-cert-path=/certs
             - --validate-path={{ .Values.validatePath }}

@@ -28,7 +28,7 @@ rules:
     verbs: [get, list, watch, update]
   - apiGroups: [{{ .Values.group }}]
     resources: [widgets/status]
-    verbs: [update]
+    verbs: {{ toJson .Values.statusVerbs }}
   {{- with .Values.extraRules }}
   {{- toYaml . | nindent 2 }}
   {{- end }}

@@ -1,0 +1,94 @@
+"""The stored baselines of one workload, and what a release has done to the account's rights."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import product
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from truready.core.evidence import Baseline, Counts
+from truready.core.work.first_pass import added
+
+#: The sidecars of a namespace share it. Each workload has a key.
+CONFIG_MAP = "truready-baselines"
+_MOST_REVISIONS, _MOST_QUEUES, _LONGEST_NAME, _MOST_WRITES = 3, 64, 100, 256
+_OTHER_QUEUES = "(others)"
+
+_WRITES, _READS = ("create", "update", "patch", "delete"), ("get", "list", "watch")
+#: A lost right on these does not keep a leader from its work.
+_INCIDENTAL = ("events", "events.events.k8s.io", "leases.coordination.k8s.io")
+
+
+def key_for(workload: str) -> str:
+    """The format is in the key, so that sidecars of two formats never overwrite each other."""
+    return f"v1.{workload}"
+
+
+@cache
+def _codec() -> TypeAdapter[tuple[Baseline, ...]]:
+    return TypeAdapter(tuple[Baseline, ...])
+
+
+def parse(text: str) -> tuple[Baseline, ...]:
+    """Return them, oldest first. A malformed list counts as a lost one."""
+    try:
+        return _codec().validate_json(text)[-_MOST_REVISIONS:]
+    except ValueError:
+        return ()
+
+
+def with_baseline(baselines: Sequence[Baseline], new: Baseline) -> str:
+    """Return the text to store."""
+    others = [each for each in baselines if each.revision != new.revision][1 - _MOST_REVISIONS :]
+    bounded = replace(new, first=_bounded(new.first), whole=_bounded(new.whole))
+    return _codec().dump_json((*others, bounded), exclude_defaults=True).decode()
+
+
+def _bounded(counts: Counts) -> Counts:
+    names = sorted(counts.queues, key=lambda name: -counts.queues[name].done)
+    kept = [name for name in names if len(name) <= _LONGEST_NAME][:_MOST_QUEUES]
+    queues = {name: counts.queues[name] for name in kept}
+    if rest := [counts.queues[name] for name in names if name not in queues]:
+        queues[_OTHER_QUEUES] = added(rest)
+    return replace(counts, queues=queues, reads=None)
+
+
+def rights_of(rules: Iterable[dict[str, Any]]) -> frozenset[str]:
+    """Return each right of a rules review as in "update widgets.example.com/status"."""
+    rights = set()
+    for rule in (rule for rule in rules if not rule.get("resourceNames")):
+        parts = (rule.get(key, []) for key in ("verbs", "resources", "apiGroups"))
+        for verb, resource, group in product(*parts):
+            plural, slash, part = resource.partition("/")
+            name = ".".join(filter(None, [plural, group])) + slash + part
+            rights |= {f"{each} {name}" for each in (_WRITES + _READS if verb == "*" else [verb])}
+    return frozenset(rights)
+
+
+def writes_in(rights: Collection[str]) -> tuple[str, ...]:
+    pairs = (right.partition(" ") for right in sorted(rights))
+    writes = (f"{verb} {name}" for verb, _, name in pairs if verb in _WRITES)
+    return tuple(write for write in writes if write.split(" ")[1] not in _INCIDENTAL)[:_MOST_WRITES]
+
+
+def lost_writes(baseline: Baseline, rights: Collection[str]) -> list[str]:
+    """Return the writes that it could do, and that are now refused on a kind that is still read.
+
+    A kind that is dropped whole is one that the release no longer uses.
+    """
+    names = {right.partition(" ")[2] for right in (*baseline.writes, *rights)} - {*_INCIDENTAL}
+    read = (n for n in sorted(names) if any(_has(rights, v, n.partition("/")[0]) for v in _READS))
+    lost = [
+        f"{verb} {name}"
+        for name, verb in product(read, _WRITES)
+        if _has(baseline.writes, verb, name) and not _has(rights, verb, name)
+    ]
+    return [write for write in lost if write.endswith(" *.*")] or lost
+
+
+def _has(rights: Collection[str], verb: str, name: str) -> bool:
+    plural, _, group = name.partition("/")[0].partition(".")
+    covering = (name, f"{plural}.*", f"*.{group}".rstrip("."), "*.*")
+    return any(f"{verb} {each}" in rights for each in covering)

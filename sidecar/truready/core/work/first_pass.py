@@ -1,0 +1,291 @@
+"""Counts a term's work from its metrics, and finds where it is worse than a baseline."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from truready.core.evidence import LONGEST_WATCH, Baseline, Counts, Reading, Row
+from truready.core.verdict import Failure
+
+#: A fault lasts if it has shown again within this many seconds. controller-runtime tries a failing
+#: key again after 5, 10 and 20 s, and so at least once in the last 20 s of a first pass.
+_LASTING = 20.0
+#: The seconds over which the present pace of work is taken.
+_PACE = 5.0
+#: Work has not come to rest once it is this many times the baseline's, and goes on at this many
+#: attempts a second. A cert-manager with everything to repair does 7 times as much, and then rests.
+_RESTLESS, _LEAST_PACE = 20, 5
+#: Where only retries are counted, failing keys must also have multiplied the attempts by this.
+_RETRIED = 4
+#: An item that runs for this many seconds shows that the queue has slow ones.
+_SLOW_ITEM = 30.0
+#: About how often a failing key is tried in a first pass.
+_TRIES = 10
+_FEW = 3
+_RENAMED = "(renamed)"
+
+
+@dataclass(frozen=True)
+class Margin:
+    """By how much a count must exceed the baseline's."""
+
+    factor: float
+    more: float
+    #: Of a queue's attempts, the least share that must have failed.
+    share: float
+
+    def is_exceeded(self, new: float, old: float) -> bool:
+        return new >= self.factor * old + self.more
+
+    def has_many_failures(self, failed: float, done: float, old: float) -> bool:
+        """Flyte tries again only after 5 s. So where most attempts fail, a few are enough."""
+        margin = replace(self, more=min(self.more, _FEW)) if failed >= done / 2 else self
+        return failed >= self.share * done and margin.is_exceeded(failed, old)
+
+
+#: What fails a first pass, and what keeps a trial from ending before the pass has.
+GROSS, SUSPECT = Margin(2, 10, 0.2), Margin(1.25, _FEW, 0.1)
+#: The same, for a release that has lost a right to write. Only new work runs into that.
+GROSS_IF_NARROWED, SUSPECT_IF_NARROWED = Margin(2, _FEW, 0.2), Margin(1.25, 1, 0.1)
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A term so far, and its last `_LASTING` and `_PACE` seconds."""
+
+    whole: Counts
+    late: Counts
+    latest: Counts
+
+
+class PassCounter:
+    """`origin` is the last page of this process's earlier term, if it had one."""
+
+    def __init__(self, origin: Counts | None = None) -> None:
+        self._origin = origin or Counts()
+        self.page = Counts()
+        self._history: deque[Counts] = deque([Counts()])
+
+    def is_reset_in(self, page: Counts) -> bool:
+        return total(page).done < total(self.page).done
+
+    def take(self, page: Counts, seconds: float) -> None:
+        """`seconds` is the age of the term."""
+        counted = (*_values(total(page)), page.refusals or 0, page.conflicts, page.reads or 0)
+        if not all(map(math.isfinite, counted)):
+            return
+        if total(page).done < total(self._origin).done:  # it is a new process after all
+            self._origin = Counts()
+        self.page, counts, last = page, _since(self._origin, page), self.counts
+        queues = {
+            name: replace(new, running=max(new.running, last.queues.get(name, new).running))
+            for name, new in counts.queues.items()
+        }
+        self._history.append(replace(counts, queues=queues, seconds=seconds, reads=page.reads))
+        while self._history[1].seconds <= seconds - _LASTING:
+            self._history.popleft()
+
+    @property
+    def counts(self) -> Counts:
+        return self._history[-1]
+
+    @property
+    def so_far(self) -> Pass:
+        return Pass(self.counts, self._last(_LASTING), self._last(_PACE))
+
+    @property
+    def has_stopped_reading(self) -> bool:
+        """Whether every cache has synced, as far as client-go's requests show that.
+
+        One that cannot sync is refused, or asks for its missing kind again every 10 s.
+        """
+        reads = {counts.reads for counts in self._history}
+        return len(reads) == 1 and None not in reads and bool(self.counts.queues)
+
+    def _last(self, seconds: float) -> Counts:
+        earlier = [c for c in self._history if c.seconds <= self.counts.seconds - seconds]
+        return _since(earlier[-1] if earlier else Counts(), self.counts)
+
+
+def _values(reading: Reading) -> Iterable[float]:
+    return vars(reading).values()
+
+
+def total(counts: Counts) -> Reading:
+    return added(counts.queues.values())
+
+
+def added(readings: Iterable[Reading]) -> Reading:
+    readings = list(readings)
+    summed = Reading(*map(sum, zip(*map(_values, readings), strict=True)))
+    return replace(summed, running=max((each.running for each in readings), default=0.0))
+
+
+def _since(old: Counts, new: Counts) -> Counts:
+    queues = {
+        name: _combined(reading, old.queues.get(name, Reading()), lambda a, b: max(a - b, 0))
+        for name, reading in new.queues.items()
+    }
+    refusals = None if new.refusals is None else new.refusals - (old.refusals or 0)
+    return Counts(queues, refusals, new.conflicts - old.conflicts, new.seconds - old.seconds)
+
+
+def _combined(one: Reading, other: Reading, how: Callable[[float, float], float]) -> Reading:
+    """Combine the counters. The gauges are those of `one`."""
+    combined = Reading(*map(how, _values(one), _values(other)))
+    return replace(combined, depth=one.depth, running=one.running)
+
+
+def yardstick(baseline: Baseline, *, whole_term: bool = False) -> Counts:
+    """Return its first pass, raised to what the rest of its term did in as much time.
+
+    A first install has a first pass on no objects, and the load comes later. With `whole_term`,
+    it is raised to all that the term did, which covers objects that have broken since.
+    """
+    first, whole = baseline.first, baseline.whole
+    share = 1.0 if whole_term or whole.seconds <= 0 else min(first.seconds / whole.seconds, 1)
+    queues = dict(first.queues)
+    for name, later in whole.queues.items():
+        raised = _combined(queues.get(name, Reading()), later, lambda a, b: max(a, b * share))
+        queues[name] = replace(raised, running=max(raised.running, later.running))
+    refusals = first.refusals
+    if whole.refusals is not None:
+        refusals = max(refusals or 0, whole.refusals * share)
+    return replace(first, queues=queues, refusals=refusals)
+
+
+def has_slow_items(baseline: Baseline, queue: str) -> bool:
+    queues = yardstick(baseline).queues
+    return (queues[queue] if queue in queues else added(queues.values())).running >= _SLOW_ITEM
+
+
+# What is worse.
+
+
+def faults(new: Pass, old: Counts | None, margin: Margin) -> Iterator[Failure]:
+    """With no baseline, only panics that outnumber the successes are sure to be a fault."""
+    ours, late = total(new.whole), total(new.late)
+    if old is None:
+        if late.panics and ours.panics >= _FEW and ours.panics > ours.done - ours.errors:
+            yield Failure("ReconcilePanics", f"{ours.panics:.0f} reconciles panicked")
+        return
+    theirs, longer = total(old), max(new.whole.seconds / (old.seconds or 1), 1)
+    if late.panics and ours.panics >= margin.factor * theirs.panics * longer + _FEW:
+        yield Failure("ReconcilePanics", _beside("reconciles panicked", ours.panics, theirs.panics))
+    if _is_refused(new, old, margin):
+        counts = new.whole.refusals or 0, old.refusals or 0
+        yield Failure(
+            "RequestsRefused", _beside("requests were refused by the API (403, 422)", *counts)
+        )
+    for name, queue, lately, before in _pairs(new, old):
+        if queue.retries:  # a release may only have begun to requeue its objects
+            failed, lasts = queue.retries * (queue.done >= _RETRIED * before.done), lately.retries
+        else:
+            failed = queue.errors - new.whole.conflicts
+            lasts = lately.errors > new.late.conflicts
+        had = max(before.errors, before.retries)
+        if lasts and margin.has_many_failures(failed, queue.done, had * longer):
+            what = f"of {queue.done:.0f} attempts failed in {_named(name)}"
+            yield Failure("ReconcileErrors", _beside(what, max(queue.errors, queue.retries), had))
+        # A terminal error is not tried again, so it lasts. A release may just have stopped trying.
+        had = before.terminal + (before.errors - before.terminal) / _TRIES
+        if margin.has_many_failures(queue.terminal, queue.done, had * longer):
+            what = f"attempts in {_named(name)} ended in a terminal error"
+            yield Failure("ReconcileErrors", _beside(what, queue.terminal, before.terminal))
+    if ours.done >= _most_work(old) and _is_busy(new):
+        what = "attempts were made, and the work does not come to rest"
+        yield Failure("NeverRests", _beside(what, ours.done, theirs.done))
+
+
+def _is_refused(new: Pass, old: Counts, margin: Margin) -> bool:
+    if new.whole.refusals is None or old.refusals is None:
+        return False
+    longer = max(new.whole.seconds / (old.seconds or 1), 1)
+    return bool(new.late.refusals) and margin.is_exceeded(new.whole.refusals, old.refusals * longer)
+
+
+def idleness(new: Counts, first: Counts, *, has_objects: bool) -> Iterator[Failure]:
+    """`first` is the baseline's first pass alone: later work may have come by chance."""
+    if not any(map(_waits, first.queues.values())):
+        for name in (name for name, queue in new.queues.items() if _waits(queue)):
+            reason = f"{_named(name)} holds work, but has begun none; a cache may not be syncing"
+            yield Failure("NoWork", reason)
+    ours, theirs = total(new), total(first)
+    worked = theirs.done - theirs.errors
+    idle = [name for name, queue in new.queues.items() if not queue.done]
+    had_work = not ours.done or any(first.queues.get(name, Reading()).done for name in idle)
+    is_slow = ours.running or ours.depth
+    if has_objects and idle and had_work and ours.done < worked / 2 and not is_slow:
+        yield Failure(
+            "NoWork", _beside("attempts were made, as if it saw no objects", ours.done, worked)
+        )
+
+
+def may_never_rest(new: Pass, old: Counts) -> bool:
+    """Whether at its present pace it would be found restless while it is still watched."""
+    ahead = _pace(new.latest) * (LONGEST_WATCH - new.whole.seconds)
+    return _is_busy(new) and total(new.whole).done + ahead >= _most_work(old)
+
+
+def _most_work(old: Counts) -> float:
+    return _RESTLESS * (total(old).done + 10)
+
+
+def _is_busy(new: Pass) -> bool:
+    return _pace(new.latest) >= max(_pace(new.whole) / 2, _LEAST_PACE)
+
+
+def _pace(counts: Counts) -> float:
+    return total(counts).done / counts.seconds if counts.seconds > 0 else 0.0
+
+
+def _waits(queue: Reading) -> bool:
+    return queue.depth > 0 and not (queue.done or queue.running)
+
+
+def _pairs(new: Pass, old: Counts) -> Iterator[tuple[str, Reading, Reading, Reading]]:
+    """Yield each queue, its late part and its baseline. A queue that was added has none.
+
+    Queues that only one side has may have been renamed, so they are compared as one.
+    """
+    ours, late = new.whole.queues, new.late.queues
+    for name in sorted(ours.keys() & old.queues.keys()):
+        yield name, ours[name], late[name], old.queues[name]
+    come, gone = sorted(ours.keys() - old.queues.keys()), old.queues.keys() - ours.keys()
+    if come and (gone or not old.queues):
+        yield (
+            come[0] if len(come) == 1 else _RENAMED,
+            added(ours[name] for name in come),
+            added(late[name] for name in come),
+            added(old.queues[name] for name in gone),
+        )
+
+
+def _named(queue: str) -> str:
+    return f"the queue {queue}".strip()
+
+
+def _beside(what: str, new: float, old: float) -> str:
+    return f"{new:.0f} {what}, against {old:.0f} with the old revision"
+
+
+def rows(new: Counts, old: Counts | None) -> Iterator[Row]:
+    """Queues in which nothing has happened are left out."""
+    before = old.queues if old else {}
+    for name in sorted(new.queues.keys() | before.keys()):
+        sides = before.get(name), new.queues.get(name)
+        if any(side not in (None, Reading()) for side in sides):
+            yield Row(f"queue {name}".strip(), *map(_in_words, sides))
+    refusals = old.refusals if old else None, new.refusals
+    if any(refusals):
+        yield Row("API refusals", *("-" if n is None else f"{n:.0f}" for n in refusals))
+
+
+def _in_words(queue: Reading | None) -> str:
+    if queue is None:
+        return "-"
+    more = {"retried" if queue.retries else "failed": max(queue.errors, queue.retries)}
+    more |= {"panicked": queue.panics, "waiting": queue.depth}
+    parts = [f"{queue.done:.0f} tried", *(f"{n:.0f} {word}" for word, n in more.items() if n >= 1)]
+    return ", ".join(parts + ([f"one for {queue.running:.0f}s"] if queue.running >= 10 else []))

@@ -1,0 +1,64 @@
+"""The comparison's I/O, for a controller with no election, under just the rights that it needs."""
+
+import re
+
+from tests.support.bulk import create_many
+from tests.support.first_passes import baseline
+from tests.support.servers import Site
+from tests.support.task_controller import POD_TASK
+from tests.support.waiting import eventually, throughout
+from truready.core.work import baselines
+
+PAGE = 'workqueue_depth{name="widget"} 0\nworkqueue_work_duration_seconds_count{name="widget"} 260'
+
+
+def requests_of(car):
+    counts = re.findall(r"(?m)^truready_api_requests_total\S* (.*)", car.get("/metrics").text)
+    assert counts
+    return sum(map(float, counts))
+
+
+def test_a_release_is_compared_and_summed_up_and_then_nothing_is_asked(
+    space, granted_sidecar, stack
+):
+    space.install(space.task_crd())
+    space.grant("app", {"apiGroups": [space.group], "resources": ["tasks"], "verbs": ["list"]})
+    held = {"finalizers": ["example.com/hold"]}
+    create_many(
+        space,
+        "Task",
+        ({"metadata": held | {"name": f"t{n:03}"}, "spec": POD_TASK} for n in range(300)),
+    )
+    site = stack.enter_context(Site({"/metrics": (200, PAGE)}))
+    policy = f"""checks:
+      - progress: {site.url}/metrics
+      - {{objects: tasks.{space.group}/v1, also: [secrets/v1], owns: [pods/v1]}}
+    """
+    first = granted_sidecar(policy, "--pod-name=other-aaaaa-x7k2p", "--revision=aaaaa")
+    eventually(lambda: space.get("ConfigMap", baselines.CONFIG_MAP), every=0.5)
+    first.kill()
+    earlier = baselines.with_baseline((), baseline())
+    space.patch("ConfigMap", baselines.CONFIG_MAP, data={"v1.app": earlier})
+
+    car = granted_sidecar(policy, "--pod-name=app-new01-x7k2p", "--revision=new01")
+
+    def comparison():
+        return car.get("/status").json()["comparison"]
+
+    eventually(lambda: len(comparison()["rows"]) == 2, every=0.5)
+    for number in range(3):
+        space.delete("Task", f"t{number:03}")
+    assert "newly stay Terminating" in eventually(lambda: comparison()["worse"], every=0.5)
+    assert (comparison()["against"], car.get("/readyz").status) == ("old00", 200)
+    assert [(row["old"], row["new"]) for row in comparison()["rows"]] == [
+        ("260 tried, 65 failed", "260 tried"),
+        ("250", "250, 3 Terminating"),
+    ]
+
+    def stored():
+        data = space.get("ConfigMap", baselines.CONFIG_MAP)["data"]
+        return {key: [b.revision for b in baselines.parse(text)] for key, text in data.items()}
+
+    eventually(lambda: stored() == {"v1.other": ["aaaaa"], "v1.app": ["old00", "new01"]})
+    before = requests_of(car)
+    throughout(16, lambda: requests_of(car) == before, every=1)
