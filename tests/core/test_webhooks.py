@@ -2,6 +2,7 @@
 
 import pytest
 
+from truready.core import workload
 from truready.core.work import webhooks
 from truready.core.work.webhooks import Answer
 
@@ -97,4 +98,4 @@ def test_it_is_a_fault_only_if_every_old_pod_takes_the_object(other):
 )
 def test_selectors(operator, labels, selects):
     selector = {"matchExpressions": [{"key": "a", "operator": operator, "values": ["1"]}]}
-    assert webhooks.selects(selector, labels) == selects
+    assert workload.selects(selector, labels) == selects

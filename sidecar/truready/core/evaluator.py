@@ -194,19 +194,21 @@ class Evaluator:
             for tracker in self._trackers.values():
                 tracker.open_gate()
         results = {name: tracker.result for name, tracker in self._trackers.items()}
+        if comparison := self.comparison:
+            comparison.advance(situation := self._situation(), now)
         if self.leadership:
-            queues = (self.queues(c.name) for c in self._policy.checks if c.kind == "progress")
-            review = self._compare(now)
+            queues = tuple(self.queues(c.name) for c in self._policy.checks if c.kind == "progress")
+            review = comparison.review if comparison else Review()
             results |= self.leadership.advance(
-                now, review, tuple(queues), is_ready=self._is_ready, was_ready=self._was_ready
+                now, review, queues, is_ready=self._is_ready, was_ready=self._was_ready
             )
-        self._compare(now)  # what the election has just decided may give it something to read
+            # What the election has just decided may give the comparison something to read.
+            if comparison and (decided := self._situation()) != situation:
+                comparison.advance(decided, now)
         self.process.passed_checks -= {n for n, r in results.items() if r.state is State.SKIPPED}
         return self._after_suspension(results)
 
-    def _compare(self, now: float) -> Review:
-        if not self.comparison:
-            return Review()
+    def _situation(self) -> Situation:
         lease, handover, workload = self.lease, self.handover, self._workload
         situation = Situation(self._pod_name, is_elected=False)
         if lease and not lease.finds_none:
@@ -228,8 +230,7 @@ class Evaluator:
                 is_void=isinstance(handover.state, Cooldown) and handover.needs_proof,
                 control=handover.control,
             )
-        self.comparison.advance(situation, now)
-        return self.comparison.review
+        return situation
 
     def _has_rolled_out(self) -> bool:
         workload, handover = self._workload, self.handover

@@ -1,7 +1,7 @@
 """A pod's own workload: the kinds that there are, and what their objects say of a rollout."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +39,12 @@ KINDS = {
 }
 
 _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+_HOLDS: dict[str, Callable[[str | None, list[str]], bool]] = {
+    "In": lambda value, values: value in values,
+    "NotIn": lambda value, values: value not in values,
+    "Exists": lambda value, _: value is not None,
+    "DoesNotExist": lambda value, _: value is None,
+}
 #: A condition that changed within this many seconds of a ReplicaSet's creation is its first state.
 _FIRST_SYNC = 10.0
 
@@ -92,6 +98,14 @@ def selector_of(workload: Json) -> str:
     if not selector:
         return str(workload.get("status", {}).get("selector", ""))
     return selector_text(selector)
+
+
+def selects(selector: Json, labels: Mapping[str, str]) -> bool:
+    terms = (
+        _HOLDS[term["operator"]](labels.get(term["key"]), term.get("values") or [])
+        for term in selector.get("matchExpressions") or []
+    )
+    return (selector.get("matchLabels") or {}).items() <= labels.items() and all(terms)
 
 
 def selector_text(selector: Json) -> str:

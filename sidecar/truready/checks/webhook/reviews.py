@@ -14,7 +14,7 @@ from truready.core.events import Checked, Finding, Outcome, passing
 from truready.core.pod import Peer
 from truready.core.work import webhooks
 from truready.core.work.webhooks import Answer, Hook
-from truready.core.workload import selector_text
+from truready.core.workload import selector_text, selects
 from truready.runtime.jobs import RETRY, Context, Job, api_finding
 from truready_controller.kube import Json
 from truready_controller.kube.errors import Refused, Unanswered
@@ -167,11 +167,11 @@ class _Reviewer:
         if not (keys := webhooks.keys_of(selector)):
             return True
         if namespace and keys == {webhooks.NAMESPACE_NAME}:
-            return webhooks.selects(selector, {webhooks.NAMESPACE_NAME: namespace})
+            return selects(selector, {webhooks.NAMESPACE_NAME: namespace})
         place = (
             await self._get(resource_path("v1", "namespaces", name=namespace)) if namespace else {}
         )
-        return bool(place) and webhooks.selects(selector, place["metadata"].get("labels", {}))
+        return bool(place) and selects(selector, place["metadata"].get("labels", {}))
 
     async def _user(self) -> Json:
         """The controller's own account is the likeliest to write its objects."""

@@ -173,7 +173,7 @@ def faults(new: Pass, old: Counts | None, margin: Margin) -> Iterator[Failure]:
     theirs, longer = total(old), max(new.whole.seconds / (old.seconds or 1), 1)
     if late.panics and ours.panics >= margin.factor * theirs.panics * longer + _FEW:
         yield Failure("ReconcilePanics", _beside("reconciles panicked", ours.panics, theirs.panics))
-    if _is_refused(new, old, margin):
+    if _is_refused(new, old, margin, longer):
         counts = new.whole.refusals or 0, old.refusals or 0
         yield Failure(
             "RequestsRefused", _beside("requests were refused by the API (403, 422)", *counts)
@@ -198,10 +198,9 @@ def faults(new: Pass, old: Counts | None, margin: Margin) -> Iterator[Failure]:
         yield Failure("NeverRests", _beside(what, ours.done, theirs.done))
 
 
-def _is_refused(new: Pass, old: Counts, margin: Margin) -> bool:
+def _is_refused(new: Pass, old: Counts, margin: Margin, longer: float) -> bool:
     if new.whole.refusals is None or old.refusals is None:
         return False
-    longer = max(new.whole.seconds / (old.seconds or 1), 1)
     return bool(new.late.refusals) and margin.is_exceeded(new.whole.refusals, old.refusals * longer)
 
 

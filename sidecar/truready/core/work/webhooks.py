@@ -1,6 +1,6 @@
 """What a webhook is asked about existing objects, and which answers are worse than an old pod's."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from http import HTTPStatus
@@ -26,7 +26,6 @@ class Hook:
     plural: str
     #: UPDATE or CREATE, or for a conversion the version to convert to.
     operation: str
-    is_mutating: bool = False
     object_selector: Json = field(default_factory=dict)
     namespace_selector: Json = field(default_factory=dict)
 
@@ -68,7 +67,6 @@ def admission_hooks(configuration: Json, home: str) -> Iterator[Hook]:
                         f"{group}/{version}".lstrip("/"),
                         plural,
                         operation,
-                        configuration.get("kind") == "MutatingWebhookConfiguration",
                         hook.get("objectSelector", {}),
                         hook.get("namespaceSelector", {}),
                     )
@@ -92,17 +90,6 @@ def conversion_hooks(crd: Json, home: str) -> Iterator[Hook]:
 
 def _address(service: Json) -> tuple[str, str]:
     return f"{service['name']}.{service['namespace']}.svc", service.get("path", "/")
-
-
-def selects(selector: Json, labels: Mapping[str, str]) -> bool:
-    def holds(term: Json) -> bool:
-        operator = str(term["operator"])
-        if operator in ("Exists", "DoesNotExist"):
-            return (term["key"] in labels) == (operator == "Exists")
-        return (labels.get(term["key"]) in term.get("values", [])) == (operator == "In")
-
-    has_labels = selector.get("matchLabels", {}).items() <= labels.items()
-    return has_labels and all(map(holds, selector.get("matchExpressions", [])))
 
 
 def keys_of(selector: Json) -> set[str]:

@@ -46,8 +46,12 @@ class _Version:
         return f"{self.crd.partition('.')[2]}/{self.version}"
 
 
-def crds(subject: Subject) -> Iterator[Json | Note]:
-    found = subject.bundle.read("CustomResourceDefinition", _versions)
+def crd_versions(subject: Subject) -> list[_Version | Note]:
+    """This walks every schema, so `crds` and `objects` share one result."""
+    return subject.bundle.read("CustomResourceDefinition", _versions)
+
+
+def crds(subject: Subject, found: list[_Version | Note]) -> Iterator[Json | Note]:
     yield from (item for item in found if isinstance(item, Note))
     if not found:
         yield Note("its CRDs, since the input has none; `--crds` can add them")
@@ -68,9 +72,8 @@ def crds(subject: Subject) -> Iterator[Json | Note]:
         yield Note(text, gap=f"no check for {text}")
 
 
-def objects(subject: Subject) -> Iterator[Json]:
+def objects(subject: Subject, found: list[_Version | Note]) -> Iterator[Json]:
     """Its own kinds are those that it writes to. Reading one as it is stored needs no webhook."""
-    found = subject.bundle.read("CustomResourceDefinition", _versions)
     own = {v.crd: v.version for v in found if isinstance(v, _Version) and v.is_stored}
     kinds = [f"{crd}/{version}" for crd, version in own.items() if _manages(subject, crd)]
     if not kinds:

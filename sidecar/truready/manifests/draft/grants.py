@@ -1,19 +1,13 @@
 """What a bundle's Roles grant to one service account."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
 
+from truready.core.workload import selects
 from truready.manifests.draft.bundle import Bundle
 from truready.manifests.patch import Json, at
-
-_OPERATORS: dict[str, Callable[[str | None, list[str]], bool]] = {
-    "In": lambda value, values: value in values,
-    "NotIn": lambda value, values: value not in values,
-    "Exists": lambda value, _: value is not None,
-    "DoesNotExist": lambda value, _: value is None,
-}
 
 #: Kubernetes brings these, so no chart has them. Only what a draft needs of their rules is here.
 _BUILT_IN: dict[str, list[tuple[str, ...]]] = {
@@ -127,9 +121,5 @@ def _read_role(role: Json) -> tuple[list[tuple[str, ...]], list[Json]]:
 def _if_selected(selectors: list[Json], role: Json) -> Iterator[str]:
     labels = at(role, ("metadata", "labels")) or {}
     for selector in selectors:
-        terms = (
-            _OPERATORS[term["operator"]](labels.get(term["key"]), term.get("values") or [])
-            for term in selector.get("matchExpressions") or []
-        )
-        if (selector.get("matchLabels") or {}).items() <= labels.items() and all(terms):
+        if selects(selector, labels):
             yield role["metadata"]["name"]

@@ -32,9 +32,12 @@ class Draft:
         self._add("Its health.", pages.health(subject))
         self._add(_ELECTION, self._lease_check())
         self._add("Its work queues.", pages.metrics(subject))
-        self._add("Its objects, before and after a release.", cluster_facts.objects(subject))
+        versions = cluster_facts.crd_versions(subject)
+        self._add(
+            "Its objects, before and after a release.", cluster_facts.objects(subject, versions)
+        )
         self._serves = self._add("Its webhooks and aggregated APIs.", servers(subject))
-        self._add("Its CRDs, with this release's fields.", cluster_facts.crds(subject))
+        self._add("Its CRDs, with this release's fields.", cluster_facts.crds(subject, versions))
         self._add("What the chart grants it.", cluster_facts.permissions(subject))
 
     @property
