@@ -29,9 +29,15 @@ def go_stubs(out: Path) -> int:
         plugin = subprocess.check_output(find, cwd=GO_TOOLS, text=True).strip()
         flags += [
             f"--plugin=protoc-gen-{name}={plugin}",
-            f"--{name}_out=module={GO_MODULE},M{proto}={GO_MODULE}/internal/v1:{out}",
+            f"--{name}_out=module={GO_MODULE},M{proto}={GO_MODULE}/phases/phasesv1:{out}",
         ]
-    return protoc.main(["protoc", *flags, proto])
+    status = protoc.main(["protoc", *flags, proto])
+    if status == 0:  # StaticMethod is only a hint for metrics, and came with gRPC 1.62
+        stub = out / "phases/phasesv1/phases_grpc.pb.go"
+        replace(stub, r"SupportPackageIsVersion9", "SupportPackageIsVersion7")
+        replace(stub, r"append\(\[\]grpc.CallOption\{grpc.StaticMethod\(\)\}, opts...\)", "opts")
+        replace(stub, r"v1\.64\.0 or later", "v1.32.0 or later")
+    return status
 
 
 def python_stubs(out: str) -> int:

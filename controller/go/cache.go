@@ -20,27 +20,23 @@ func (m *managed) wrapCache(newCache cache.NewCacheFunc) cache.NewCacheFunc {
 	}
 	return func(config *rest.Config, options cache.Options) (cache.Cache, error) {
 		watched := &watchedCache{manager: m, scheme: options.Scheme}
-		newInformer, handleError := options.NewInformer, options.DefaultWatchErrorHandler
-		if newInformer == nil {
-			newInformer = toolscache.NewSharedIndexInformer
-		}
-		if handleError == nil {
-			handleError = toolscache.DefaultWatchErrorHandler
-		}
+		handleError := watchErrorHandler(options)
 		// One handler for all would not know whose error it has.
 		options.DefaultWatchErrorHandler = nil
-		options.NewInformer = func(
-			source toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers,
-		) toolscache.SharedIndexInformer {
-			informer := newInformer(source, example, resync, indexers)
-			failed := m.informers.add(watched.kindOf(example), informer, time.Now())
-			// This fails only for an informer that has started.
-			_ = informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *toolscache.Reflector, err error) {
-				failed(err)
-				handleError(ctx, r, err)
-			})
-			return informer
-		}
+		wrapInformers(&options, func(newInformer newInformerFunc) newInformerFunc {
+			return func(
+				source toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers,
+			) toolscache.SharedIndexInformer {
+				informer := newInformer(source, example, resync, indexers)
+				failed := m.informers.add(watched.kindOf(example), informer, time.Now())
+				// This fails only for an informer that has started.
+				_ = informer.SetWatchErrorHandler(func(reflector *toolscache.Reflector, err error) {
+					failed(err)
+					handleError(reflector, err)
+				})
+				return informer
+			}
+		})
 		var err error
 		watched.Cache, err = newCache(config, options)
 		return watched, err

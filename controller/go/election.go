@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -33,14 +32,14 @@ func (m *managed) replaceLock(config *rest.Config, options *manager.Options) (*r
 		var err error
 		// A RenewDeadline would give the client a timeout, which cuts watches. The lock has its own.
 		config = rest.CopyConfig(cmp.Or(options.LeaderElectionConfig, config))
-		given, err = leaderelection.NewResourceLock(config, noEvents{}, leaderelection.Options{
+		described := leaderelection.Options{
 			LeaderElection:             true,
 			LeaderElectionResourceLock: options.LeaderElectionResourceLock,
 			LeaderElectionID:           options.LeaderElectionID,
 			LeaderElectionNamespace:    options.LeaderElectionNamespace,
-			LeaderLabels:               options.LeaderElectionLabels,
-		})
-		if err != nil {
+		}
+		copyLeaseLabels(options, &described)
+		if given, err = leaderelection.NewResourceLock(config, noEvents{}, described); err != nil {
 			return nil, err
 		}
 	}
@@ -86,32 +85,4 @@ func (m *managed) awaitHandover(ctx context.Context) bool {
 		m.webhooks.draining.Store(false)
 	}
 	return false
-}
-
-// cacheStopped releases the Lease. A manager stops its cache when the leader's runnables have all
-// returned, or when it has waited for them as long as it may.
-func (m *managed) cacheStopped(ctx context.Context) {
-	if m.lock == nil || !m.willRelease.Load() || !m.shutdown.isWithin(m.shutdownTimeout) {
-		return
-	}
-	if err := m.lock.Release(context.WithoutCancel(ctx)); err != nil {
-		m.GetLogger().Error(err, "The Lease is left to expire", "lock", m.lock.Describe())
-	}
-}
-
-// shutdownTimer is a runnable of the kind that a manager stops first.
-type shutdownTimer struct{ began atomic.Pointer[time.Time] }
-
-func (*shutdownTimer) NeedLeaderElection() bool { return false }
-
-func (t *shutdownTimer) Start(ctx context.Context) error {
-	<-ctx.Done()
-	t.began.Store(new(time.Now()))
-	return nil
-}
-
-// isWithin leaves a margin, since the manager's own clock starts a moment sooner.
-func (t *shutdownTimer) isWithin(timeout time.Duration) bool {
-	began := t.began.Load()
-	return began != nil && (timeout < 0 || time.Since(*began) < timeout/2)
 }

@@ -63,9 +63,10 @@ type managed struct {
 	drain           time.Duration
 	shutdownTimeout time.Duration
 	releaseOnCancel bool
+	baseContexts    []context.Context
 
-	hasWebhooks, willRelease atomic.Bool
-	shutdown                 shutdownTimer
+	hasWebhooks, handsOver atomic.Bool
+	shutdown               shutdownTimer
 }
 
 // NewManager takes the place of ctrl.NewManager.
@@ -76,7 +77,7 @@ type managed struct {
 func NewManager(config *rest.Config, options manager.Options, settings ...Option) (manager.Manager, error) {
 	m := &managed{
 		drain:           10 * time.Second,
-		warmUp:          ptr.Deref(options.Controller.EnableWarmup, false),
+		warmUp:          hasWarmUp(options),
 		shutdownTimeout: ptr.Deref(options.GracefulShutdownTimeout, 30*time.Second),
 		releaseOnCancel: options.LeaderElectionReleaseOnCancel,
 		informers:       newInformers(),
@@ -106,6 +107,7 @@ func (m *managed) build(config *rest.Config, options manager.Options) error {
 	if err != nil {
 		return err
 	}
+	m.noteBaseContexts(&options)
 	options.NewCache = m.wrapCache(options.NewCache)
 	m.webhooks = newWebhookServer(options.WebhookServer, m.shutdownTimeout)
 	options.WebhookServer = m.webhooks
@@ -142,7 +144,7 @@ func (m *managed) Start(ctx context.Context) error {
 	defer stopAsking()
 	go func() {
 		defer stop()
-		m.willRelease.Store(m.awaitHandover(asked) || m.releaseOnCancel)
+		m.handsOver.Store(m.awaitHandover(asked))
 	}()
 
 	err := m.Manager.Start(running)
@@ -150,6 +152,7 @@ func (m *managed) Start(ctx context.Context) error {
 		failure.Store(&err)
 		m.fail(err)
 	}
+	m.managerStopped(ctx, err)
 	return err
 }
 

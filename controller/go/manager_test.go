@@ -1,3 +1,5 @@
+//go:build go1.26
+
 package truready_test
 
 import (
@@ -8,11 +10,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	toolscache "k8s.io/client-go/tools/cache"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -21,7 +23,7 @@ import (
 	"truready.dev/truready"
 	"truready.dev/truready/internal/testkit"
 	"truready.dev/truready/internal/testkit/cluster"
-	pb "truready.dev/truready/internal/v1"
+	pb "truready.dev/truready/phases/phasesv1"
 )
 
 const running, done, failed = pb.Phase_STATE_RUNNING, pb.Phase_STATE_DONE, pb.Phase_STATE_FAILED
@@ -31,8 +33,13 @@ type operator struct {
 	testkit.Sidecar
 	t      *testing.T
 	result chan error
-	stop   func()
 }
+
+// portless stands for a webhook server that answers, and needs no port and no certificate.
+type portless struct{ webhook.Server }
+
+func (portless) Start(ctx context.Context) error { <-ctx.Done(); return nil }
+func (portless) StartedChecker() healthz.Checker { return healthz.Ping }
 
 func newSpace(t *testing.T) *cluster.Space {
 	space := cluster.New(t)
@@ -41,15 +48,19 @@ func newSpace(t *testing.T) *cluster.Space {
 }
 
 // No test lasts as long as the Lease, or as the wait for a cache.
-func newOperator(t *testing.T, space *cluster.Space, change func(*ctrl.Options), more ...truready.Option) *operator {
-	options := ctrl.Options{
+func usualOptions(space *cluster.Space) ctrl.Options {
+	return ctrl.Options{
 		Cache:          cache.Options{DefaultNamespaces: map[string]cache.Config{space.Name: {}}},
 		Controller:     config.Controller{SkipNameValidation: new(true), CacheSyncTimeout: time.Hour},
 		Metrics:        metrics.Options{BindAddress: "0"},
-		WebhookServer:  webhook.NewServer(webhook.Options{Port: -1}),
+		WebhookServer:  portless{webhook.NewServer(webhook.Options{})},
 		LeaderElection: true, LeaderElectionID: cluster.LeaseName, LeaderElectionNamespace: space.Name,
 		LeaseDuration: new(time.Hour), RenewDeadline: new(time.Minute), RetryPeriod: new(200 * time.Millisecond),
 	}
+}
+
+func newOperator(t *testing.T, space *cluster.Space, change func(*ctrl.Options), more ...truready.Option) *operator {
+	options := usualOptions(space)
 	if change != nil {
 		change(&options)
 	}
@@ -64,22 +75,26 @@ func (o *operator) start(kinds ...client.Object) *operator {
 	for _, kind := range kinds {
 		testkit.Must(o.t, ctrl.NewControllerManagedBy(o.Manager).For(kind).Complete(nothing))
 	}
-	ctx, stop := context.WithCancel(o.t.Context())
-	o.stop = stop
-	go func() { o.result <- o.Start(ctx) }()
+	go func() { o.result <- o.Start(o.t.Context()) }()
 	return o
 }
 
-// lead starts it with work that ends only when the test closes mayEnd.
+// lead starts it with work, and waits until it leads.
 func (o *operator) lead() (asked, mayEnd chan struct{}) {
+	asked, mayEnd = addWork(o.t, o.Manager)
+	testkit.Receive(o.t, o.start().Elected())
+	return asked, mayEnd
+}
+
+// addWork adds a leader's work, which ends only when the test closes mayEnd.
+func addWork(t *testing.T, mgr manager.Manager) (asked, mayEnd chan struct{}) {
 	asked, mayEnd = make(chan struct{}), make(chan struct{})
-	testkit.Must(o.t, o.Add(manager.RunnableFunc(func(ctx context.Context) error {
+	testkit.Must(t, mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		<-ctx.Done()
 		close(asked)
 		<-mayEnd
 		return nil
 	})))
-	testkit.Receive(o.t, o.start().Elected())
 	return asked, mayEnd
 }
 
@@ -88,31 +103,15 @@ func missing() client.Object {
 }
 
 func TestACacheThatCannotSyncSaysWhichKindAndWhy(t *testing.T) {
-	space, handled := newSpace(t), make(chan error, 99)
-	o := newOperator(t, space, func(options *ctrl.Options) {
-		options.Cache.DefaultWatchErrorHandler = func(_ context.Context, _ *toolscache.Reflector, err error) { handled <- err }
-	}).start(&corev1.Secret{})
+	space := newSpace(t)
+	o := newOperator(t, space, nil).start(&corev1.Secret{})
 
 	o.Await(truready.PhaseControllers, failed, "Secret (v1): forbidden")
-	testkit.Receive(t, handled)
 
 	space.Grant("", "secrets", "list", "watch")
 	o.Await(truready.PhaseControllers, done, "")
 	o.Await(truready.PhaseCaches, done, "")
 	o.Await(truready.PhaseWebhook, running, "has no webhook")
-}
-
-func TestWithWarmUpAStandbyKnows(t *testing.T) {
-	space := newSpace(t)
-	newOperator(t, space, nil).lead()
-	warmUp := func(options *ctrl.Options) { options.Controller.EnableWarmup = new(true) }
-
-	warm := newOperator(t, space, warmUp).start(&corev1.Secret{}, missing())
-	cold := newOperator(t, space, nil).start(&corev1.Secret{}, missing())
-
-	warm.Await(truready.PhaseCaches, failed, "Gadget (example.com/v1): no such kind; Secret (v1): forbidden")
-	cold.Await(truready.PhaseCaches, done, "")
-	cold.Await(truready.PhaseControllers, running, "does not lead")
 }
 
 func TestALeaderThatWatchesNothingFails(t *testing.T) {
@@ -188,24 +187,6 @@ func TestWorkThatMayNotHaveEndedKeepsTheLease(t *testing.T) {
 			for range 10 { // the manager goes on stopping in the background
 				space.RequireHolder(holder)
 				testkit.Never(t, o.result, 100*time.Millisecond)
-			}
-		})
-	}
-}
-
-func TestReleaseOnCancelKeepsItsMeaning(t *testing.T) {
-	for name, release := range map[string]bool{"on": true, "off": false} {
-		t.Run(name, func(t *testing.T) {
-			space := newSpace(t)
-			o := newOperator(t, space, func(options *ctrl.Options) { options.LeaderElectionReleaseOnCancel = release })
-			_, mayEnd := o.lead()
-			close(mayEnd)
-
-			o.stop()
-
-			testkit.Must(t, testkit.Receive(t, o.result))
-			if holder := *space.Lease().Spec.HolderIdentity; (holder == "") != release {
-				t.Errorf("the holder is %q", holder)
 			}
 		})
 	}

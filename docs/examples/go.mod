@@ -8,6 +8,8 @@ require (
 	k8s.io/apimachinery v0.37.0
 	k8s.io/client-go v0.37.0
 	sigs.k8s.io/controller-runtime v0.25.3
+	truready.dev/truready/handover v0.2.0
+	truready.dev/truready/phases v0.2.0
 )
 
 require (
@@ -77,4 +79,8 @@ require (
 	truready.dev/truready v0.0.0
 )
 
-replace truready.dev/truready => ../../controller/go
+replace (
+	truready.dev/truready => ../../controller/go
+	truready.dev/truready/handover => ../../controller/go/handover
+	truready.dev/truready/phases => ../../controller/go/phases
+)

@@ -17,8 +17,9 @@ pytestmark = pytest.mark.timeout(1800)  # a fresh machine compiles controller-ru
 
 @pytest.mark.builds
 @pytest.mark.skipif(not shutil.which("gcc"), reason="the race detector needs gcc")
-def test_its_own_tests_pass_under_the_race_detector(cluster):
-    log = go.test(go.PACKAGE, TRUREADY_TEST_KUBECONFIG=str(cluster.kubeconfig))
+@pytest.mark.parametrize("libraries", [go.test_oldest, go.test_newest])
+def test_its_own_tests_pass(cluster, libraries):
+    log = libraries(TRUREADY_TEST_KUBECONFIG=str(cluster.kubeconfig))
     assert "--- PASS" in log
     assert "--- SKIP" not in log
 

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import shutil
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from tests.support import go
 from tests.support.manual import blocks
 from tests.support.programs import ROOT, run
+from truready import __version__
 from truready.envtest.processes import Child
 
 LIBRARY = ROOT / "docs/library.md"
@@ -32,7 +34,11 @@ def test_a_module_outside_the_checkout_builds_each_example(tmp_path):
         shutil.copytree(ROOT / "docs/examples" / shape, module / shape)
     (steps,) = (block for block in blocks(LIBRARY, "sh") if "go mod" in block)
 
-    run("bash", "-ec", f"go mod init example.com/mine\n{steps}", cwd=module, env=go.environment())
+    # The reader's module has libraries of its own already.
+    own = re.sub(r"(?m)^.*truready.*\n", "", (ROOT / "docs/examples/go.mod").read_text())
+    (module / "go.mod").write_text(own)
+
+    run("bash", "-ec", steps, cwd=module, env=go.environment())
     go.build(module, f"{tmp_path}/kubebuilder/", "./kubebuilder/...")
     go.build(module, f"{tmp_path}/propeller/", "./propeller/...")
 
@@ -42,7 +48,7 @@ def test_a_module_outside_the_checkout_builds_each_example(tmp_path):
 
 
 def test_the_phases_package_needs_nothing_of_kubernetes():
-    listed = run("go", "list", "-deps", "./phases", cwd=go.PACKAGE, env=go.environment()).stdout
+    listed = run("go", "list", "-deps", ".", cwd=go.PACKAGE / "phases", env=go.environment()).stdout
     assert "google.golang.org/grpc" in listed
     assert "k8s.io" not in listed
 
@@ -62,3 +68,15 @@ def test_the_go_example(sidecar, tmp_path):
         config.write_text("now it can be read")
         car.passes()
     car.fails_with("is not running")
+
+
+def test_the_modules_raise_no_library_of_an_old_controller():
+    """These are flytepropeller 1.11's versions, and for a manager, controller-runtime 0.19."""
+    wanted = {
+        "phases": ["go 1.21\n", "grpc v1.56.1", "protobuf v1.30.0"],
+        "handover": ["go 1.21\n", "client-go v0.28.0"],
+        ".": ["controller-runtime v0.19.0", f"handover v{__version__}", f"phases v{__version__}"],
+    }
+    for module, lines in wanted.items():
+        text = (go.PACKAGE / module / "go.mod").read_text()
+        assert [line for line in lines if line not in text] == []

@@ -22,6 +22,9 @@ _FLAGS = {
     "GOTOOLCHAIN": "local",
     "GOWORK": "off",
 }
+#: From the test operator's module, these get the newest libraries.
+_ALL_MODULES = "truready.dev/truready/..."
+_TEST = ("go", "test", "-vet=off", "-count=1", "-parallel=16", "-v")
 
 
 @cache
@@ -40,10 +43,16 @@ def build(module, target, package=".", tags=""):
     return target
 
 
-def test(module, **variables):
-    """Run a module's tests under the race detector, which needs a C compiler. Return their log."""
-    command = ("go", "test", "-race", "-vet=off", "-count=1", "-parallel=16", "-v", "./...")
-    return _run(module, *command, CGO_ENABLED="1", CC="gcc", **variables)
+def test_newest(**variables):
+    """Run the package's tests under the race detector, which needs a C compiler. Return the log."""
+    flags = {"CGO_ENABLED": "1", "CC": "gcc"}
+    return _run(OPERATOR, *_TEST, "-race", "-tags=newest", _ALL_MODULES, **flags, **variables)
+
+
+def test_oldest(**variables):
+    """Test each module on the versions in its own go.mod."""
+    modules = (found.parent for found in PACKAGE.glob("**/go.mod"))
+    return "".join(_run(module, *_TEST, "./...", **variables) for module in modules)
 
 
 def lint(root=ROOT):
@@ -55,11 +64,12 @@ def lint(root=ROOT):
     unformatted = _run(root, gofmt, "-l", *sources)
     assert not unformatted, f"run gofmt -w on:\n{unformatted}"
     staticcheck = _run(OPERATOR, "go", "tool", "-n", "staticcheck").strip()
-    for module in modules:
-        print(f"go vet and staticcheck in {module.relative_to(root)}", flush=True)
-        for tags in ("", WITH_PACKAGE) if module == OPERATOR else ("",):
-            _run(module, "go", "vet", f"-tags={tags}", "./...")
-            _run(module, staticcheck, f"-tags={tags}", "./...")
+    runs = [(OPERATOR, "newest", _ALL_MODULES), (OPERATOR, WITH_PACKAGE, "./...")]
+    runs += [(module, "", "./...") for module in modules if not module.is_relative_to(PACKAGE)]
+    for module, tags, packages in runs:
+        print(f"go vet and staticcheck on {packages} in {module.relative_to(root)}", flush=True)
+        _run(module, "go", "vet", f"-tags={tags}", packages)
+        _run(module, staticcheck, f"-tags={tags}", packages)
 
 
 def _module_of(source):

@@ -1,7 +1,6 @@
 package handover
 
 import (
-	"cmp"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -46,7 +45,10 @@ func (c *candidate) wait(now time.Time) time.Duration {
 	if c.named() || c.record.HolderIdentity == "" {
 		return excluded
 	}
-	duration := cmp.Or(time.Duration(c.record.LeaseDurationSeconds)*time.Second, c.duration)
+	duration := c.duration
+	if c.record.LeaseDurationSeconds != 0 {
+		duration = time.Duration(c.record.LeaseDurationSeconds) * time.Second
+	}
 	return max(excluded, c.changedAt.Add(duration).Sub(now))
 }
 

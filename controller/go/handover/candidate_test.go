@@ -7,8 +7,6 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-
-	"truready.dev/truready/internal/testkit"
 )
 
 // The Python elector's tests read the same file.
@@ -23,8 +21,12 @@ func TestTheRecordVectors(t *testing.T) {
 		}
 	}
 	text, err := os.ReadFile("testdata/record.json")
-	testkit.Must(t, err)
-	testkit.Must(t, json.Unmarshal(text, &vectors))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := json.Unmarshal(text, &vectors); err != nil {
+		t.Fatal(err)
+	}
 	if len(vectors.Cases) == 0 {
 		t.Fatal("there are no cases")
 	}

@@ -1,7 +1,7 @@
 // Package handover lets a client-go elector take part in truready's cooperative handover.
 //
 // Most programs need only [Run], in place of leaderelection.RunOrDie. A controller-runtime
-// manager gets the same from the package truready. The protocol is in docs/handover.md.
+// manager gets the same from the package truready. The protocol is in docs/formats.md.
 package handover
 
 import (

@@ -61,7 +61,7 @@ func (l *Lock) send(ctx context.Context, decide func(now time.Time) (record, err
 		lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.stock.LeaseMeta.Name}}
 	}
 	lease.Spec = resourcelock.LeaderElectionRecordToLeaseSpec(&wanted)
-	lease.Labels = labels.Merge(lease.Labels, l.stock.Labels)
+	lease.Labels = labels.Merge(lease.Labels, labelsOf(l.stock))
 	if l.lease == nil {
 		lease, err = l.leases().Create(ctx, lease, metav1.CreateOptions{})
 	} else {

@@ -21,7 +21,7 @@ import (
 func Run(ctx context.Context, config leaderelection.LeaderElectionConfig) error {
 	stock, ok := config.Lock.(*resourcelock.LeaseLock)
 	work := config.Callbacks.OnStartedLeading
-	if !ok || config.Coordinated || work == nil {
+	if !ok || isCoordinated(config) || work == nil {
 		return errors.New("a handover needs a LeaseLock, OnStartedLeading, and no coordinated election")
 	}
 	lock := NewLock(stock, Timing{config.LeaseDuration, config.RenewDeadline, config.RetryPeriod})

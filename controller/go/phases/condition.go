@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	pb "truready.dev/truready/internal/v1"
+	pb "truready.dev/truready/phases/phasesv1"
 )
 
 const conditionPeriod = 500 * time.Millisecond
@@ -24,9 +24,11 @@ func Waiting(format string, arguments ...any) error {
 func (r *Reporter) Condition(name string, holds func() error) {
 	r.look(name, holds)
 	go func() {
-		for ticks := time.Tick(conditionPeriod); ; {
+		ticker := time.NewTicker(conditionPeriod)
+		defer ticker.Stop()
+		for {
 			select {
-			case <-ticks:
+			case <-ticker.C:
 				r.look(name, holds)
 			case <-r.closed.Done():
 				return

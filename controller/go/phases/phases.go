@@ -9,7 +9,6 @@
 package phases
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +19,7 @@ import (
 	"strings"
 	"time"
 
-	pb "truready.dev/truready/internal/v1"
+	pb "truready.dev/truready/phases/phasesv1"
 )
 
 // Options are the settings of a [Reporter]. The zero value has the defaults.
@@ -53,9 +52,9 @@ func Start(names ...string) (*Reporter, error) {
 
 // Start is like the function [Start], with these options.
 func (o Options) Start(names ...string) (*Reporter, error) {
-	o.Address = cmp.Or(o.Address, os.Getenv("TRUREADY_CONTROLLER"), "127.0.0.1:15482")
-	o.Linger = cmp.Or(o.Linger, 5*time.Second)
-	o.StallAfter = cmp.Or(o.StallAfter, 5*time.Second)
+	o.Address = or(o.Address, or(os.Getenv("TRUREADY_CONTROLLER"), "127.0.0.1:15482"))
+	o.Linger = or(o.Linger, 5*time.Second)
+	o.StallAfter = or(o.StallAfter, 5*time.Second)
 	r := &Reporter{store: newStore(), options: o}
 	if err := r.Declare(names...); err != nil {
 		return nil, err
@@ -165,4 +164,13 @@ func listen(address string) (net.Listener, error) {
 		}
 	}
 	return net.Listen("unix", path)
+}
+
+// or is cmp.Or, which Go 1.21 lacks.
+func or[T comparable](value, otherwise T) T {
+	var zero T
+	if value == zero {
+		return otherwise
+	}
+	return value
 }

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
-	pb "truready.dev/truready/internal/v1"
+	pb "truready.dev/truready/phases/phasesv1"
 )
 
 const longestHold = 30 * time.Second

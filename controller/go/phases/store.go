@@ -2,10 +2,11 @@ package phases
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"math/rand"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -14,7 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	pb "truready.dev/truready/internal/v1"
+	pb "truready.dev/truready/phases/phasesv1"
 )
 
 // The sidecar shows less. It masks first, and a cut could hide what marks a secret.
@@ -34,7 +35,7 @@ type store struct {
 func newStore() *store {
 	return &store{
 		health:  health.NewServer(),
-		state:   &pb.GetPhasesResponse{ProcessId: rand.Text(), Version: 1},
+		state:   &pb.GetPhasesResponse{ProcessId: strconv.FormatUint(rand.Uint64(), 36), Version: 1},
 		changed: make(chan struct{}),
 	}
 }
@@ -91,7 +92,7 @@ func (s *store) read(ctx context.Context, seen uint64) *pb.GetPhasesResponse {
 		s.wake()
 	}
 	s.await(ctx, func() bool { return s.state.Version != seen })
-	return proto.CloneOf(s.state)
+	return proto.Clone(s.state).(*pb.GetPhasesResponse)
 }
 
 func (s *store) flush(ctx context.Context) {

@@ -1,3 +1,5 @@
+//go:build go1.26
+
 // Package testkit has the tests' waits, and a client that reads phases as the sidecar does.
 package testkit
 
@@ -11,8 +13,8 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
-	pb "truready.dev/truready/internal/v1"
 	"truready.dev/truready/phases"
+	pb "truready.dev/truready/phases/phasesv1"
 )
 
 const limit = 2 * time.Minute

@@ -1,3 +1,5 @@
+//go:build go1.26
+
 // Package cluster gives a test its own namespace, on the API server that pytest has started.
 package cluster
 

@@ -9,7 +9,7 @@
 // 	protoc        v7.35.1
 // source: truready/v1/phases.proto
 
-package v1
+package phasesv1
 
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"

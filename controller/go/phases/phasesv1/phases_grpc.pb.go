@@ -9,7 +9,7 @@
 // - protoc             v7.35.1
 // source: truready/v1/phases.proto
 
-package v1
+package phasesv1
 
 import (
 	context "context"
@@ -20,8 +20,8 @@ import (
 
 // This is a compile-time assertion to ensure that this generated file
 // is compatible with the grpc package it is being compiled against.
-// Requires gRPC-Go v1.64.0 or later.
-const _ = grpc.SupportPackageIsVersion9
+// Requires gRPC-Go v1.32.0 or later.
+const _ = grpc.SupportPackageIsVersion7
 
 const (
 	PhaseDetail_GetPhases_FullMethodName = "/truready.v1.PhaseDetail/GetPhases"
@@ -48,7 +48,7 @@ func NewPhaseDetailClient(cc grpc.ClientConnInterface) PhaseDetailClient {
 }
 
 func (c *phaseDetailClient) GetPhases(ctx context.Context, in *GetPhasesRequest, opts ...grpc.CallOption) (*GetPhasesResponse, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	cOpts := opts
 	out := new(GetPhasesResponse)
 	err := c.cc.Invoke(ctx, PhaseDetail_GetPhases_FullMethodName, in, out, cOpts...)
 	if err != nil {

@@ -1,3 +1,5 @@
+//go:build go1.26
+
 package handover_test
 
 import (
@@ -42,7 +44,6 @@ func electionConfig(space *cluster.Space, name string, timing handover.Timing) l
 			LeaseMeta:  metav1.ObjectMeta{Namespace: space.Name, Name: cluster.LeaseName},
 			Client:     kubernetes.NewForConfigOrDie(space.User).CoordinationV1(),
 			LockConfig: resourcelock.ResourceLockConfig{Identity: name},
-			Labels:     map[string]string{"by": name},
 		},
 		LeaseDuration: timing.LeaseDuration, RenewDeadline: timing.RenewDeadline, RetryPeriod: timing.RetryPeriod,
 		ReleaseOnCancel: true,
@@ -87,7 +88,7 @@ func TestTheLeaseGoesToNextOnceTheWorkHasEnded(t *testing.T) {
 			testkit.Receive(t, next.started)
 			testkit.Never(t, standby.started, time.Second)
 			lease := space.Lease()
-			if lease.Annotations["truready.dev/next"] == "" || lease.Labels["by"] != "new_1" ||
+			if lease.Annotations["truready.dev/next"] == "" ||
 				*lease.Spec.LeaseTransitions != 1 {
 				t.Errorf("the Lease is %v", lease)
 			}

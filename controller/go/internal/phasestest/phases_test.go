@@ -1,3 +1,5 @@
+//go:build go1.26
+
 package phases_test
 
 import (
@@ -11,8 +13,8 @@ import (
 	"time"
 
 	"truready.dev/truready/internal/testkit"
-	pb "truready.dev/truready/internal/v1"
 	"truready.dev/truready/phases"
+	pb "truready.dev/truready/phases/phasesv1"
 )
 
 func TestAPhaseIsDoneOnlyAfterItsWork(t *testing.T) {
