@@ -1,6 +1,5 @@
 """How each figure of the sidecar's benchmark is taken."""
 
-import os
 import re
 import socket
 import statistics
@@ -47,11 +46,6 @@ def until_first_answer(start):
 def resident_mib(child):
     status = Path(f"/proc/{child.process.pid}/status").read_text()
     return int(re.search(r"VmRSS:\s*(\d+)", status)[1]) / 1024
-
-
-def cpu_seconds(child):
-    fields = Path(f"/proc/{child.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def api_requests(sidecar):

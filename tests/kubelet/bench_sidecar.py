@@ -10,7 +10,7 @@ import pytest
 from grpc_health.v1.health_pb2 import HealthCheckRequest
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
-from tests.bench import measures, ready_latency
+from tests.bench import drafted, measures, ready_latency
 from tests.bench.measures import probe
 from tests.support import images
 from tests.support.in_pod import in_pod
@@ -141,27 +141,7 @@ def start_time(rig):
     yield "first answer: truready / bare", ours / bare, "times"
 
 
-def at_rest(rig, seconds=120):
-    with contextlib.ExitStack() as stack:
-        cars = [stack.enter_context(rig.sidecar()) for _ in range(3)]
-        for car in cars:
-            stack.enter_context(rig.controller(car))
-        time.sleep(5)  # the Events of the start go out
-        before = [(measures.api_requests(car), measures.cpu_seconds(car)) for car in cars]
-        time.sleep(seconds)
-        after = [(measures.cpu_seconds(car), measures.api_requests(car))[::-1] for car in cars]
-    requests, cpu = (
-        statistics.mean(b[i] - a[i] for a, b in zip(before, after, strict=True)) for i in (0, 1)
-    )
-    yield "idle CPU", cpu / seconds * 1000, "millicores"
-    yield "API requests, each of 3 sidecars", requests / seconds * 60, "a minute"
-
-
 def memory(rig):
-    with rig.sidecar([], "--grpc=off") as car:
-        car.passes()
-        car.get("/metrics")
-        yield "memory: truready, no phases and no gRPC port", measures.resident_mib(car), "MiB"
     with rig.sidecar() as car:
         sizes = []
         for _ in range(201):
@@ -171,17 +151,20 @@ def memory(rig):
                 car.get("/metrics")
                 sizes.append(measures.resident_mib(car))
             car.fails_with("is not running")
-    yield "memory: truready", sizes[0], "MiB"
+    yield "memory: with phases", sizes[0], "MiB"
     yield "memory: growth over 200,000 probes and 200 restarts", sizes[-1] - sizes[0], "MiB"
 
 
-@pytest.mark.timeout(1800)
+@pytest.mark.timeout(2700)
 def test_the_sidecar(space, cluster, charts, stack, tmp_path, record_property):
     cluster.join_network()  # where kube-proxy is
     rig, rows = Rig(space, tmp_path), []
     with renewing(space, "other", seconds=15, period=2):
-        for measure in (probe_latency, change_latency, start_time, at_rest, memory):
+        for measure in (probe_latency, change_latency, start_time, memory):
             rows += measure(rig)
+    for measure in (drafted.costs, drafted.starts):
+        with contextlib.ExitStack() as own:
+            rows += measure(cluster, own)
     for name, median in ready_latency.medians(cluster, charts, stack).items():
         rows.append((f"controller ready until Pod Ready: {name}", median, "s"))
     added = images.added_megabytes(images.SIDECAR, images.base_image(tmp_path))

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import grpc
@@ -10,8 +11,10 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.programs import client, run
+from tests.support.programs import TRUREADY, client, run
 from tests.support.servers import StockHealth
+from tests.support.waiting import eventually
+from truready.envtest.processes import Child, free_port
 
 POLICY = "checks: [phase: a, phase: b, {phase: c, onFailure: warn}]"
 NOT_SERVING = "the controller reports {} as NOT_SERVING; see its log".format
@@ -130,3 +133,14 @@ def test_watch_follows_changes_and_does_not_hold_up_sigterm(half_ready):
     passes = [line["check"] for line in lines if line.get("state") == "passing"]
     assert passes == ["phase/a", "phase/b"]
     assert lines[-1]["message"] == "stopping"
+
+
+def test_a_probe_that_comes_before_the_imports_have_ended_is_not_refused(tmp_path):
+    (tmp_path / "click.py").write_text(
+        "import signal; print('importing', flush=True); signal.pause()"
+    )
+    env = {"TRUREADY_HTTP": f":{(port := free_port())}", "PYTHONPATH": str(tmp_path)}
+    with Child(tmp_path / "log", TRUREADY, "run", env=env) as child:
+        eventually(lambda: "importing" in child.log.read_text())
+        with socket.create_connection(("127.0.0.1", port)) as waiting:
+            assert waiting.getpeername()[1] == port

@@ -2,8 +2,12 @@
 
 import socket
 import ssl
+from pathlib import Path
 
+import grpc
 import pytest
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+from grpc_health.v1.health_pb2_grpc import HealthStub
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.certificates import Certificate
@@ -76,3 +80,18 @@ def test_a_certificate_replaced_on_disk_counts_only_once_it_is_served(car, port,
         renewed.server_context(tmp_path, live)
         car.passes()
         assert car.get("/livez").passes()
+
+
+def test_a_sidecar_loads_neither_grpc_nor_cryptography_until_it_must(car, port, tmp_path):
+    def loaded():
+        mapped = Path(f"/proc/{car.process.pid}/maps").read_text()
+        return {name for name in ("cygrpc", "cryptography") if name in mapped}
+
+    with Site({}, port, Certificate("a").server_context(tmp_path)):
+        car.passes()
+        assert loaded() == set()
+        with grpc.insecure_channel(car.grpc, [("grpc.enable_http_proxy", 0)]) as channel:
+            answer = HealthStub(channel).Check(HealthCheckRequest())
+        assert (answer.status, loaded()) == (HealthCheckResponse.SERVING, {"cygrpc"})
+        car.process.terminate()
+        assert (car.process.wait(), "Traceback" in car.log.read_text()) == (0, False)

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.certificates import Certificate, bundle
 from tests.support.servers import Site
-from truready.checks.tls.handshake import look
+from truready.checks.tls.handshake import Port, look
 from truready.checks.tls.trusts import Trust
 from truready.core.events import Outcome
 from truready.settings import Address
@@ -63,7 +63,7 @@ async def judge(context, *trusts, host=HOST):
     with socket.create_server((host, 0), family=family) as listener:
         listener.setblocking(False)
         accepting = asyncio.create_task(accept(listener))
-        handshake = await look(Address("", listener.getsockname()[1]), list(trusts))
+        handshake = await look(Port(Address("", listener.getsockname()[1])), list(trusts))
         accepting.cancel()
         await asyncio.wait([accepting, *handlers])
     return handshake.finding.outcome, errors

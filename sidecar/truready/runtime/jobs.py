@@ -29,6 +29,8 @@ RETRY = 1.0
 DEADLINE = 4.0
 #: While the checks of one kind pass, they send the API one request in this many seconds.
 _SECONDS_A_REQUEST = 15.0
+#: The same for all open gates together, which only warn.
+_SECONDS_A_GATES_REQUEST = 30.0
 _LONGEST_REST = 120.0
 _LONGEST_RETRY = 60.0
 
@@ -58,7 +60,7 @@ class Context:
             return
         results = self.store.verdict.checks.by_name
         async with self._turns[any(results[check.name].bad for check in checks)]:
-            await pause(requests * _SECONDS_A_REQUEST)
+            await pause(requests * _SECONDS_A_GATES_REQUEST)
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,11 @@ def api_finding(error: ApiError, action: str) -> Finding:
             f"this pod's service account may not {action}; grant it that",
         )
     return Finding(Outcome.REFUSED, "ApiRefused", f"cannot {action}: {error}")
+
+
+async def tick(seconds: float) -> None:
+    """Sleep until the next multiple of that. Waking once for many looks costs much less CPU."""
+    await asyncio.sleep(seconds - asyncio.get_running_loop().time() % seconds)
 
 
 async def pause(seconds: float) -> None:

@@ -4,8 +4,10 @@
 """
 
 import contextlib
+import math
 import socket
 import struct
+import time
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -19,9 +21,19 @@ _REQUEST = struct.Struct("=IHHIIBBxxI48x")
 _HEAD = struct.Struct("=IH10xi")
 #: Where struct inet_diag_msg has them, from the start of a message.
 _PORT_AT, _INODE_AT = 20, 84
+_RECENT = 0.05
 
 
 class PodSockets:
+    def __init__(self) -> None:
+        self._recent: tuple[float, dict[int, int]] = -math.inf, {}
+
+    def recent_listeners(self) -> dict[int, int]:
+        """For checks that wake together. It is no proof of anything, and empty if unknown."""
+        if time.monotonic() - self._recent[0] > _RECENT:
+            self._recent = time.monotonic(), self.listeners() or {}
+        return self._recent[1]
+
     def listeners(self) -> dict[int, int] | None:
         """Return the port of each listening socket, by its inode. None if that is unknown."""
         found = _sockets(_LISTENING)

@@ -1,6 +1,5 @@
 """The verdict over grpc.health.v1."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from typing import Any
@@ -12,8 +11,6 @@ from grpc_reflection.v1alpha import reflection
 
 from truready.core.verdict import ProbeName
 from truready.runtime.store import Store
-from truready.serve.ports import port_errors
-from truready.settings import Address
 
 _PROBES = {"": ProbeName.READINESS} | {name.value: name for name in ProbeName}
 
@@ -80,17 +77,11 @@ class Health(health_pb2_grpc.HealthServicer):
 
 
 @contextlib.asynccontextmanager
-async def serve_grpc(store: Store, address: Address) -> AsyncIterator[None]:
+async def serve_health(store: Store, target: str) -> AsyncIterator[None]:
     server = grpc.aio.server(options=_OPTIONS)
     health_pb2_grpc.add_HealthServicer_to_server(Health(store), server)
     reflection.enable_server_reflection(["grpc.health.v1.Health", reflection.SERVICE_NAME], server)
-    with port_errors("--grpc", address):
-        # gRPC gives no cause for a failed bind, and is content with one IP family of two.
-        trial = await asyncio.get_running_loop().create_server(
-            asyncio.Protocol, address.host or None, address.port, start_serving=False
-        )
-        trial.close()
-    server.add_insecure_port(str(Address(address.host or "::", address.port)))
+    server.add_insecure_port(target)
     await server.start()
     try:
         yield

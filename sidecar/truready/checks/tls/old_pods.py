@@ -11,7 +11,7 @@ import aiohttp
 from yarl import URL
 
 from truready.checks.http.session import open_session
-from truready.checks.tls.handshake import look
+from truready.checks.tls.handshake import Port, look
 from truready.checks.tls.trusts import Trust
 from truready.core.pod import Peer
 from truready.runtime.jobs import DEADLINE
@@ -29,7 +29,7 @@ async def lack_of(pods: list[Peer], own: Address, trusts: list[Trust]) -> str:
 
 async def _lack_of(pod: Peer, own: Address, trusts: list[Trust]) -> str:
     theirs = Address(pod.ip, own.port)
-    finding = (await look(theirs, trusts)).finding
+    finding = (await look(Port(theirs), trusts)).finding
     if finding.code in _UNTRUSTED:
         return f"the API server no longer trusts the old pods: {finding.reason.partition(';')[0]}"
     # A pod that declares the port may only be restarting.

@@ -3,13 +3,13 @@
 import base64
 import contextlib
 import re
+import ssl
 from dataclasses import dataclass, replace
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
-from cryptography import x509
-
 from truready.checks.tls import TlsCheck
+from truready.checks.tls.certificate import Certificate, authority_in
 from truready.core.events import Finding, Outcome
 from truready.runtime.jobs import Context, api_finding
 from truready_controller.kube import Json
@@ -33,12 +33,13 @@ class Trust:
     paths: tuple[str, ...] = ()
 
     @property
-    def authorities(self) -> list[x509.Certificate]:
-        """As in Go, a damaged one is passed over."""
-        found = []
+    def anchors(self) -> dict[bytes, Certificate | None]:
+        """Each certificate, with what it says if it is a CA's. As in Go, damage is passed over."""
+        found = {}
         for pem in re.findall(_PEM, self.bundle):
-            with contextlib.suppress(ValueError, x509.InvalidVersion):
-                found.append(x509.load_pem_x509_certificate(pem.encode()))
+            with contextlib.suppress(ValueError, ssl.SSLError):
+                der = ssl.PEM_cert_to_DER_cert(pem)
+                found[der] = authority_in(der)
         return found
 
 

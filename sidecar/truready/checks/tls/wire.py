@@ -8,8 +8,7 @@ import contextlib
 import ssl
 from asyncio import StreamReader, StreamWriter
 
-from cryptography import x509
-
+from truready.checks.tls.certificate import Certificate
 from truready.runtime.jobs import DEADLINE
 from truready.settings import Address
 
@@ -20,7 +19,7 @@ _LINGER = 0.25
 
 async def served_chain(
     address: Address, context: ssl.SSLContext, host: str | None
-) -> list[x509.Certificate]:
+) -> tuple[Certificate, ...]:
     """Return the server's certificates, its own first."""
     with contextlib.ExitStack() as stack:
         async with asyncio.timeout(DEADLINE):
@@ -28,7 +27,7 @@ async def served_chain(
             stack.callback(writer.close)
             client = _Client(context, host, reader, writer)
             await client.shake()
-        chain = [x509.load_pem_x509_certificate(pem.encode()) for pem in client.chain]
+        chain = client.chain
         await client.leave()
         return chain
 
@@ -55,10 +54,13 @@ class _Client:
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host)
 
     @property
-    def chain(self) -> list[str]:
+    def chain(self) -> tuple[Certificate, ...]:
         # The public method comes with Python 3.13.
         served = self._tls._sslobj.get_unverified_chain()  # type: ignore[attr-defined]
-        return [certificate.public_bytes() for certificate in served or []]
+        return tuple(
+            Certificate.of(ssl.PEM_cert_to_DER_cert(each.public_bytes()), each.get_info())
+            for each in served or []
+        )
 
     async def shake(self) -> None:
         """In TLS 1.2, a server that wants a client's certificate gives up after proving its own."""
