@@ -29,3 +29,12 @@ def test_a_watch_that_ends_repeats_no_state(cluster, stack, monkeypatch):
     for name in ("c", "b", "a"):
         create_and_outlast_the_watch(name)
     assert names() == ["c", "b", "a"]
+
+
+def test_it_starts_with_what_is_there_though_nothing_of_that_kind_changes(cluster, stack):
+    space = Space(cluster)
+    space.create("Role", "quiet")
+    space.create("ConfigMap", "later")
+    history = History(space, "Role")
+    stack.callback(history.close)
+    assert [role["metadata"]["name"] for role in history.states] == ["quiet"]

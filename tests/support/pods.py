@@ -27,6 +27,10 @@ class Pod:
         return self.data["metadata"]["name"]
 
     @property
+    def ip(self):
+        return self.data["status"]["podIP"]
+
+    @property
     def revision(self):
         return self.data["metadata"].get("labels", {}).get("pod-template-hash")
 
@@ -71,32 +75,38 @@ class Pod:
 
 
 class History:
-    """Every state that a namespace's objects of one kind have had, from a watch."""
+    """Every state that a namespace's objects of one kind have had since it was made."""
 
     def __init__(self, space, kind, selector="", wrap=dict):
         self.states = []
         self._cluster = space.cluster
-        self._path = f"{space.path(kind)}?watch=1&labelSelector={selector}"
+        self._path = f"{space.path(kind)}?labelSelector={selector}"
         self._wrap = wrap
         self._open = True
+        self._list()
         threading.Thread(target=self._follow, daemon=True).start()
 
     def close(self):
         self._open = False
 
+    def _list(self):
+        """A watch with no version is refused for as long as no object of its kind changes."""
+        listed = self._cluster.call("GET", self._path)
+        self.states.extend(map(self._wrap, listed["items"]))
+        self._version = listed["metadata"]["resourceVersion"]
+
     def _follow(self):
         """A new watch goes on from the last event, or it would repeat the objects in name order."""
-        version = 0
         while self._open:
-            path = f"{self._path}&resourceVersion={version or ''}"
+            path = f"{self._path}&watch=1&resourceVersion={self._version}"
             with (
                 contextlib.suppress(*_CUT_OFF),
                 self._cluster.open("GET", path, timeout=None) as events,
             ):
                 for event in map(json.loads, events):
                     if event["type"] == "ERROR":  # the server no longer has that version
-                        version = 0
+                        self._list()
                         break
-                    version = max(version, int(event["object"]["metadata"]["resourceVersion"]))
+                    self._version = event["object"]["metadata"]["resourceVersion"]
                     self.states.append(self._wrap(event["object"]))
             time.sleep(0.1)
