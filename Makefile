@@ -15,7 +15,7 @@ test: $(VENV)/dev.installed
 	$(BIN)/pytest -n $(JOBS) $(ARGS)
 
 test-quick: $(VENV)/dev.installed
-	$(BIN)/pytest -n 3 -x -m quick $(ARGS)
+	$(BIN)/pytest -n auto -x -m quick tests/core tests/local $(ARGS)
 
 # The images' Python, from conda-forge. The kubelet tests run the sidecar on it already.
 ON_3_13 ?= tests/core \

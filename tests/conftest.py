@@ -24,9 +24,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-#: These need no cluster of the tests', but build or download something.
-_BUILDERS = ("test_demo.py", "test_go_example.py", "test_packaging.py", "test_release_workflow.py")
-#: The longest of the quick tests, and of the kubelet tests.
+#: Beside the core's, these start few processes and wait for nothing.
+_QUICK_FILES = ("test_manual.py", "test_generated_charts.py", "test_trust.py", "test_jobs.py")
+#: The longest of the tests that need no server, and of the kubelet tests.
 _FIRST = (
     "test_a_controller_absent_for_a_minute_is_seen_within_a_second",
     "test_the_injected_operator_is_ready_wherever_the_plain_one_is",
@@ -35,7 +35,7 @@ _FIRST = (
 
 def pytest_configure(config):
     for marker in (
-        "quick: set on every test that needs no cluster and builds nothing",
+        "quick: set on the tests of `make test-quick`",
         "builds: it compiles Go or builds images, so it starts while the serverless tests run",
         "long: a kubelet test that takes long, so it starts before the others",
     ):
@@ -52,12 +52,8 @@ def _needs_cluster(item):
     return item.path.parent.name in ("kubelet", "apiserver") or "cluster" in item.fixturenames
 
 
-def _has_later_seeds(item):
-    return item.originalname == "test_every_rule_holds" and item.callspec.params["first"]
-
-
 def _is_quick(item):
-    return not (_needs_cluster(item) or item.path.name in _BUILDERS or _has_later_seeds(item))
+    return item.path.parent.name == "core" or item.path.name in _QUICK_FILES
 
 
 def _rank(item):

@@ -19,8 +19,7 @@ podLabels: {}
 podAnnotations: {}
 
 certManager:
-  # Without cert-manager, the first install makes a certificate and upgrades look it up. Tools that
-  # render with `helm template` cannot look anything up, so they need this.
+  # Without cert-manager, the first install makes a certificate for ten years, and upgrades keep it.
   enabled: false
   # By default, a self-signed CA of the chart's own.
   issuerRef: {}

@@ -21,6 +21,7 @@ from truready.runtime.state_file import StateFile, owner_of
 from truready.runtime.store import Store
 from truready.runtime.switch import Switch
 from truready.runtime.unusable import Unusable, in_place_of_policy
+from truready.serve.grpc_port import serve_grpc
 from truready.serve.http import handler, serve_http
 from truready.settings import Settings
 from truready_controller.kube.errors import CredentialsError
@@ -71,8 +72,8 @@ async def _serve(policy: Policy, settings: Settings) -> None:
         if settings.pod.namespace and (api := api or await _connect(policy, settings, stack)):
             api.answers = answers
         if settings.grpc:
-            grpc_health = await asyncio.to_thread(import_module, "truready.serve.grpc_health")
-            await stack.enter_async_context(grpc_health.serve_grpc(store, settings.grpc))
+            has_phases = any(check.phase_name for check in policy.checks)
+            await stack.enter_async_context(serve_grpc(store, settings.grpc, at_once=has_phases))
         stack.callback(store.close)
         log.info(
             "%s the policy, with HTTP on %s and gRPC %s",

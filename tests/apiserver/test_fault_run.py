@@ -14,9 +14,11 @@ import pytest
 
 from tests.support import faults
 from tests.support.api_proxy import FAULTS, ApiProxy
+from tests.support.certificates import Certificate, bundle
 from tests.support.dying_leader import DyingLeader
 from tests.support.leases import renewing
 from tests.support.oracle import Oracle
+from tests.support.servers import Site
 from tests.support.sidecar import Sidecar
 from tests.support.waiting import throughout
 from truready.envtest.processes import free_port
@@ -36,6 +38,30 @@ def faketime():
 async def proxy(cluster, tmp_path):
     async with ApiProxy(cluster, tmp_path / "proxied") as proxy:
         yield proxy
+
+
+def comparing_checks(space, folder, stack):
+    """Their servers stay well, so whatever else happens, none of these may fail a probe."""
+    authority = Certificate("ca", days=(-9, 99))
+    served = Certificate(f"hook.{space.name}.svc", authority, days=(-9, 99))
+    port, queues = (
+        free_port(),
+        'workqueue_depth{name="a"} 0\nworkqueue_work_duration_seconds_count{name="a"} 1',
+    )
+    site = stack.enter_context(
+        Site({"/metrics": (200, queues)}, port, served.server_context(folder))
+    )
+    client = {"service": {"name": "hook", "namespace": space.name}, "caBundle": bundle(authority)}
+    hook = {"name": "a.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"]}
+    space.create(
+        "ValidatingWebhookConfiguration", space.name, webhooks=[hook | {"clientConfig": client}]
+    )
+    return [
+        {"tls": port, "webhook": space.name},
+        {"webhook": port, "configurations": [space.name]},
+        {"objects": f"tasks.{space.group}/v1"},
+        {"progress": f"{site.url}/metrics", "leaderOnly": False},
+    ]
 
 
 async def deal(deck, dice, staged):
@@ -65,6 +91,7 @@ async def test_no_answer_is_wrong(
         *({"crd": f"tasks.{space.group}/v1"}, {"lease": "lock", "release": True}),
         {"name": "gate", "crd": f"gates.{space.group}/v1", "onFailure": "gate"},
         {"http": f"http://127.0.0.1:{page}/", "contains": "fine"},
+        *comparing_checks(space, tmp_path, stack),
     ]
     env = {"LD_PRELOAD": faketime, "FAKETIME_TIMESTAMP_FILE": str(clock)}
     env |= {"FAKETIME_CACHE_DURATION": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}

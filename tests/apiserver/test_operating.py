@@ -1,15 +1,20 @@
 """What `explain` and `verify` say when they cannot know, and the sidecar's Events."""
 
+import asyncio
 import json
 
 import pytest
 import yaml
 
+from tests.support.api_proxy import ApiProxy
 from tests.support.injection import inject, objects, workload
 from tests.support.programs import TRUREADY, run
 from tests.support.servers import StockHealth
 from tests.support.waiting import eventually, throughout
 from truready.envtest.processes import Child
+from truready.errors import InputError
+from truready.operate.fleet.survey import Workload
+from truready.operate.fleet.upgrade import require_fallback
 
 POLICY = "checks: [phase: a, phase: b]"
 
@@ -109,3 +114,46 @@ def test_verify_cannot_tell_if_the_sidecar_cannot_be_reached(space, cluster):
     verified = run(TRUREADY, "verify", "deploy/app", *flags, check=False)
     assert verified.returncode == 2
     assert "cannot tell whether deployment/app works" in verified.stderr
+
+
+def test_status_names_a_workload_that_saved_output_has_lost(space, cluster, tmp_path):
+    (tmp_path / "policy.yaml").write_text(POLICY)
+    inject = ("inject", "--policy=policy.yaml", "--image=a", f"--namespace={space.name}")
+    run(TRUREADY, *inject, "--output=flux", input=json.dumps(workload()), cwd=tmp_path)
+    space.apply(
+        *objects((tmp_path / "truready/objects.yaml").read_text()), workload(name="renamed")
+    )
+    flags = (f"--kubeconfig={cluster.kubeconfig}", f"--namespace={space.name}", "-ojson")
+    (row,) = json.loads(run(TRUREADY, "status", *flags).stdout)["workloads"]
+    assert (row["workload"], "SidecarLost" in row["flags"]) == ("deployment/app", True)
+
+
+async def test_a_command_waits_out_a_429(space, cluster, tmp_path):
+    deploy(space, objects(inject(yaml.safe_dump(workload()), namespace=space.name))[0])
+    space.delete("Pod")
+    async with ApiProxy(cluster, tmp_path / "proxied") as proxy:
+        flags = (f"--kubeconfig={proxy.kubeconfig}", f"--namespace={space.name}", "--yes")
+        async with proxy.staging("429"):
+            running = asyncio.create_task(
+                asyncio.to_thread(run, TRUREADY, "suspend", "--all", *flags)
+            )
+            await asyncio.to_thread(eventually, lambda: proxy.met["429"])
+        await running
+    assert space.get("ConfigMap", "truready-suspend")["data"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "unknown", "message"),
+    [
+        ({"strategy": {"type": "Recreate"}}, "", "with Recreate"),
+        ({}, "no way", "could not be verified"),
+    ],
+)
+def test_upgrade_refuses_what_it_could_not_protect_or_verify(spec, unknown, message):
+    counts = dict.fromkeys(
+        ("observedGeneration", "replicas", "updatedReplicas", "availableReplicas"), 1
+    )
+    app = workload(**spec) | {"status": counts}
+    app["metadata"] |= {"namespace": "ns", "generation": 1}
+    with pytest.raises(InputError, match=message):
+        require_fallback(Workload(app, [{"name": "a", "unknown": unknown, "unknownCode": unknown}]))

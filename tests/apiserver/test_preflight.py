@@ -17,7 +17,7 @@ class Release:
         self.space, self._folder = space, folder
         self._flags = (f"--kubeconfig={space.cluster.kubeconfig}", f"--namespace={space.name}")
         mounts, pod = mounting("c")
-        container = mounts | {"args": ["--leader-election-id=a"]}
+        container = mounts | {"args": ["--leader-election-id=a"], "image": "app:1.0.0"}
         self.next = {
             "app": workload(container=container, pod=pod),
             "role": role(rule("pods", "list", "watch"), rule("secrets", "get")),
@@ -43,7 +43,7 @@ class Release:
     def findings(self, *flags, **options):
         done = self.preflight("-o", "json", *flags, **options)
         found = json.loads(done.stdout or done.stderr)["findings"]
-        assert done.returncode == bool(found)
+        assert done.returncode == any(finding["hurts"] == "will" for finding in found)
         assert all(finding["fix"] for finding in found)
         return {finding["code"]: finding["reason"] for finding in found}
 
@@ -136,3 +136,43 @@ def test_it_exits_2_when_it_cannot_tell(release, kubeconfig):
     denied = release.install().preflight(f"--kubeconfig={kubeconfig}")
     assert (denied.returncode, "access is denied" in denied.stderr) == (2, True)
     assert release.preflight(text="kind: Secret").returncode == 2
+
+
+def test_what_only_may_hurt_fails_only_when_strict(release):
+    release.next["app"]["spec"]["strategy"] = {"type": "Recreate"}
+    release.next["app"]["spec"]["template"]["spec"]["containers"][0]["image"] = "app:main"
+    release.next["role"] = role(rule("pods", "list", "watch", "update"))
+    release.install().next["role"] = role(rule("pods", "list", "watch"))
+
+    found = release.findings()
+
+    assert found.keys() == {"RoleNarrowed", "TagCanMove"}
+    assert "a trial may not see a lost right to write" in found["RoleNarrowed"]
+    allowed = ("--allow=RoleNarrowed", "--allow=TagCanMove")
+    exits = [
+        release.preflight(*flags).returncode for flags in ([], ["--strict"], ["--strict", *allowed])
+    ]
+    assert exits == [0, 1, 0]
+
+
+def test_a_leader_that_would_lose_its_lease_will_be_hurt(release):
+    release.next["app"]["spec"]["template"]["spec"]["containers"][0]["args"] = ["--leader-elect"]
+    release.next["role"] = role(rule("leases.coordination.k8s.io", "get", "update"))
+    release.install().next["role"] = role(rule("leases.coordination.k8s.io", "get"))
+    assert release.preflight().stdout.startswith("will hurt: RoleNarrowed")
+
+
+def test_stored_objects_that_the_new_schema_refuses_are_named_past_the_first_page(release):
+    space = release.install().space
+    space.install(release.next["crd"])
+    for number in range(260):
+        space.create("Task", f"t{number:03}", spec={"a": "secret" if number == 259 else "ok"})
+    schema = release.next["crd"]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    spec = schema["properties"]["spec"]
+    spec["properties"]["b"], spec["required"] = {"type": "string", "default": ""}, ["b"]
+    spec["properties"]["a"] |= dict.fromkeys(("properties", "required"))  # as flyte-core has it
+    assert release.findings() == {}
+    spec["properties"]["a"]["maxLength"] = 2
+    assert release.findings()["ObjectsRefused"].endswith(
+        f": {space.name}/t259 (spec.a: fails `maxLength`)"
+    )

@@ -52,5 +52,5 @@ def test_its_component_has_a_policy_that_loads_and_can_be_written_again(last_rel
     assert built() == ("old", "forced")
     checked = run(TRUREADY, *inject, "--image=new", "--check", cwd=tmp_path, check=False)
     assert (checked.returncode, "out of date" in checked.stderr) == (1, True)
-    run(TRUREADY, *inject, "--image=new", cwd=tmp_path)
+    run(TRUREADY, *inject, "--image=new", "--keep-replicas", cwd=tmp_path)
     assert built() == ("new", "forced")

@@ -3,6 +3,7 @@
 import pytest
 
 from truready.operate.advice import advise
+from truready.operate.pods import problem_of
 from truready.operate.verify import ReleaseFailed, Verifier, outcome
 
 
@@ -141,3 +142,31 @@ def test_it_says_that_a_release_works_only_if_it_saw_work():
     assert outcome(compared(), 0) == "its checks pass. No work was seen."
     seen = compared(sawWork=True, notes=["no new work was seen"])
     assert outcome(seen, 0) == "works. No new work was seen."
+
+
+@pytest.mark.parametrize(
+    ("applier", "undo"),
+    [
+        ({"tool": "Helm", "name": "op", "revision": 4}, "helm rollback op 4 -n ns"),
+        (
+            {"tool": "Helm", "name": "op"},
+            "helm rollback, to the last good revision in `helm history op -n ns`",
+        ),
+        ({"tool": "Flux", "name": "HelmRelease op"}, "revert the commit; Flux's HelmRelease op "),
+        ({"tool": "Argo CD", "name": ""}, "revert the commit; Argo CD "),
+    ],
+)
+def test_the_way_back_is_that_of_the_tool_that_applied_it(applier, undo):
+    found = report(pod("good", "proven"), FAILED) | {"applier": applier | {"namespace": "ns"}}
+    assert advise(found)["undo"].startswith(undo)
+
+
+@pytest.mark.parametrize(
+    ("cause", "is_well"), [("", 1), ("leader election lost", 1), ("panic: a", 0)]
+)
+def test_a_leader_that_restarts_as_planned_has_no_problem(cause, is_well):
+    closed = check("tls") | {"name": "serving", "state": "failing", "reason": "it is closed"}
+    old = pod("good", "proven", ready=False, checks=[closed]) | {"cause": cause}
+    assert problem_of(old)
+    old["status"]["handover"]["restartsAsPlanned"] = True
+    assert (not problem_of(old)) == is_well

@@ -149,8 +149,9 @@ def test_a_small_crd_lists_its_fields_and_a_large_one_stays_small():
     assert checks(crd("a", "b"))["tasks.example.com/v1"]["fields"] == ["spec.a", "spec.b"]
     large = text_of(crd(*(f"field{number}" for number in range(30_000))))
     assert len(large) > 10**6
-    assert "fingerprint" in drafted(large)
-    assert len(drafted(large)) < 1000
+    policy = drafted(large)
+    assert "fingerprint" in policy
+    assert len(policy) < 1000
 
 
 def test_a_fingerprint_passes_every_superset_and_finds_each_missing_field():

@@ -5,7 +5,15 @@ import json
 import pytest
 
 from tests.simulation.world import stamp
-from tests.support.handover_bench import ME, OLD, SIBLING, SIBLING_POD, HandoverBench, record
+from tests.support.handover_bench import (
+    ME,
+    OLD,
+    OLD_POD,
+    SIBLING,
+    SIBLING_POD,
+    HandoverBench,
+    record,
+)
 from truready.core import events
 
 MINE = f"{ME}_1"
@@ -335,3 +343,26 @@ def test_on_a_first_install_a_canary_only_warns():
     assert (bench.ready, bench.result(CANARY).bad) == (True, True)
     bench.hold(MINE, 22)
     assert (bench.ready, bench.standing) == (True, "proven")
+
+
+@pytest.mark.parametrize(("peers", "seconds"), [((OLD_POD,), 0), ((OLD_POD, SIBLING_POD), 106)])
+def test_a_failure_that_a_sibling_may_still_withdraw_is_not_yet_final(peers, seconds):
+    bench = HandoverBench(annotations=record(("new01", "failed")), peers=peers)
+    bench.hold(OLD, 1)
+    if seconds:
+        bench.hold(OLD, seconds - 1)
+        assert not bench.evaluator.handover.status.is_final
+        bench.hold(OLD, 1)
+    assert bench.evaluator.handover.status.is_final
+
+
+def test_a_fenced_leader_restarts_as_planned_for_a_minute():
+    bench = HandoverBench("forced", record(("new01", "proven")), peers=())
+    bench.hold(f"{ME}_1")
+    assert not bench.evaluator.handover.status.restarts_as_planned
+    bench.annotations["truready.dev/next"] = "app-next0-ddddd forced 30 2099-01-01T00:00:00Z"
+    bench.hold(f"{ME}_1", 1)
+    bench.hold("app-next0-ddddd_1", 58)
+    assert bench.evaluator.handover.status.restarts_as_planned
+    bench.hold("app-next0-ddddd_1", 3)
+    assert not bench.evaluator.handover.status.restarts_as_planned

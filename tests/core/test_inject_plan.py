@@ -245,13 +245,12 @@ def test_a_lease_that_a_helper_may_hold_is_not_released_early(name, helpers, rel
     assert ("the container helper may hold the Lease" in said[0]) != releases
 
 
-def test_the_sidecar_is_told_its_addresses_and_has_time_to_open_its_port():
+def test_the_sidecar_is_told_its_addresses_and_is_probed_at_once():
     sidecar = sidecar_of(injected_pod(workload()))
     for name, path in {"POD_IP": "status.podIP", "HOST_IP": "status.hostIP"}.items():
         source = {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}
         assert {"name": f"TRUREADY_{name}", "valueFrom": source} in sidecar["env"]
-    delays = [sidecar[key]["initialDelaySeconds"] for key in ("readinessProbe", "livenessProbe")]
-    assert delays == [2, 10]
+    assert "initialDelaySeconds" not in sidecar["readinessProbe"]
 
 
 def surging(replicas, surge, unavailable):

@@ -246,3 +246,13 @@ def test_the_counters_that_are_known(text, counts):
     reader = QueueReader(QueueMetrics())
     reader.feed("\n".join(map(str.strip, text.splitlines())).encode())
     assert reader.counts(optional=True) == counts
+
+
+@pytest.mark.parametrize(("done", "busy", "depth"), [(3, 0, 0), (3, 1, 2), (0, 0, 2)])
+def test_nothing_waits_in_a_queue_that_has_been_shut_down(done, busy, depth):
+    reader = QueueReader(QueueMetrics())
+    reader.feed(
+        b'workqueue_depth{name="a"} 2\nworkqueue_work_duration_seconds_count{name="a"} %d\n'
+        b'controller_runtime_active_workers{controller="a"} %d' % (done, busy)
+    )
+    assert reader.counts().queues["a"].depth == depth

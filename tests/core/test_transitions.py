@@ -6,7 +6,7 @@ from typing import get_args
 from tests.support.programs import ROOT
 from truready.core.election.trial import TRANSITIONS, State
 
-PAGE = (ROOT / "docs/handover.md").read_text()
+PAGE = (ROOT / "docs/formats.md").read_text()
 DIAGRAM = re.search(r"(?s)stateDiagram-v2\n(.*?)```", PAGE)[1]
 
 

@@ -209,7 +209,6 @@ spec:
           periodSeconds: 2
           timeoutSeconds: 6
           failureThreshold: 2
-          initialDelaySeconds: 2
         livenessProbe:
           httpGet:
             path: "/healthz"
@@ -287,6 +286,14 @@ rules:
   verbs:
   - "list"
   - "watch"
+- apiGroups:
+  - "apps"
+  resources:
+  - "deployments/status"
+  resourceNames:
+  - "widgets"
+  verbs:
+  - "patch"
 - apiGroups:
   - ""
   resources:

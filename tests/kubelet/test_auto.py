@@ -44,6 +44,14 @@ class ByHelm(Operator):
 
 
 class ByKustomize(ByHelm):
+    """Saved output sets no replicas, and a check in it counts only if the user says so."""
+
+    def __init__(self, space, folder):
+        super().__init__(space, folder)
+        self.keep(replicas=2)
+        counts = {"name": f"crd/{self.crd_name}/v2", "guess": False}
+        (folder / "policy.json").write_text(json.dumps({"checks": [counts]}))
+
     def upgrade(self, **values):
         """Some charts keep their Lease's name in the binary, and so this one does not show it."""
         (self.folder / "app.yaml").write_text(self.template(**values))
@@ -55,6 +63,7 @@ class ByKustomize(ByHelm):
         (self.folder / "kustomization.yaml").write_text(json.dumps(index))
         flags = (
             f"--crds={self.crds}",
+            "--policy=policy.json",
             f"--image={images.SIDECAR}",
             f"--namespace={self.space.name}",
         )
@@ -94,7 +103,7 @@ def test_good_upgrades_roll_out_and_bad_ones_stall(space, stack, tmp_path, tool)
     # This release drops the permission, and has a new field, which is left stale at first.
     operator.ship_crd("color")
     found = operator.preflight()
-    assert found.keys() == {"CrdStale", "RoleNarrowed"}
+    assert found.keys() == {"CrdStale", "RoleNarrowed", "TagCanMove"}
     assert "lacks spec.color in v1, spec.color in v2" in found["CrdStale"]
     old = operator.release()
     operator.wait_for_reason(old, "lacks spec.color")
@@ -103,7 +112,7 @@ def test_good_upgrades_roll_out_and_bad_ones_stall(space, stack, tmp_path, tool)
     operator.apply_crd()
     operator.wait_for_rollout(old)
     assert truready(operator, "verify").returncode == 0
-    assert operator.preflight() == {}
+    assert operator.preflight().keys() == {"TagCanMove"}
 
     for how in ("forbidden", "panic"):
         bad = operator.release(**operator.bad_release(how, cache_sync_timeout="30s"))

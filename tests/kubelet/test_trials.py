@@ -7,7 +7,7 @@ from itertools import groupby
 import pytest
 
 from tests.support import trials
-from tests.support.operating import kubectl, truready
+from tests.support.operating import truready
 from tests.support.operator import HEALTH_PORT, METRICS_PORT, Operator
 from tests.support.space import Space
 from tests.support.traffic import Traffic
@@ -127,7 +127,8 @@ def test_after_two_failed_trials_explain_gives_the_log_and_the_way_back(make):
     assert f"Undo      {advice['undo']}\n" in text
     assert not advice["wait"]
     kept = {pod.name for pod in operator.pods(old)}
-    kubectl(operator, *shlex.split(advice["undo"])[1:])
+    assert advice["undo"] == f"helm rollback {operator.name} 1 -n {operator.space.name}"
+    operator.helm(*shlex.split(advice["undo"])[1:])
     assert {pod.name for pod in operator.wait_for_rollout(old)} == kept
 
 
@@ -141,6 +142,8 @@ def test_a_trial_outlasts_controller_runtimes_own_cache_timeout(make, stack):
     bad, verified = operator.verify(extraArgs=["--watch-kind=Secret"])
 
     assert "failed its trial: the controller exited" in verified.stdout
+    assert "a cache cannot sync: failed to list" in verified.stdout
+    assert "secrets is forbidden" in verified.stdout
     assert "timed out waiting for cache" in truready(operator, "explain", "--logs").stdout
     operator.assert_working(old)
     operator.assert_held_back(bad, old)

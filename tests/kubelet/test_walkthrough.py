@@ -4,18 +4,27 @@ import json
 import os
 import re
 import shutil
-from functools import partial
+
+import pytest
 
 from tests.support import images
 from tests.support.manual import blocks
-from tests.support.operator import CHART, HEALTH_PORT, Operator
+from tests.support.operator import Operator
 from tests.support.programs import ROOT, TRUREADY, client, helm
 from tests.support.waiting import eventually
 
 PAGE = ROOT / "docs/walkthrough.md"
 UPDATE = os.environ.get("TRUREADY_TEST_UPDATE")
-#: A command, which goes on after a line that ends in a pipe, and the output under it.
-_STEP = re.compile(r"^\$ ((?:.*\|\n)*.*\n)((?:(?!\$ ).*\n)*)", re.M)
+#: A command, which goes on after a line that ends in a backslash, and the output under it.
+_STEP = re.compile(r"\$ ((?:.*\\\n)*.*\n)((?:.*\n)*)")
+_PROGRESS = r"(?m)^ +\d+s  .*\n"
+#: The page leaves out Helm's account of a release, its log, and the table of the comparison.
+_LEFT_OUT = r"(?m)^(?:[A-Z][A-Z ]+: |level=| {12,}old |    (?:queue |widgets\.|- note)).*\n"
+#: Generated names, ages, restarts, what work was seen, and how the sidecar learnt of the exit.
+_VARIES = (
+    r"(?<=widget-operator-)\w+-\w{5}|(?<=[Rr]evision )\w+|(?<= for )\d+m?s?|\d+ restarts?"
+    r"|(?<=is rolled out).*|(?<=: )the controller (?:exited|gave up).*?(?=; its log| fix:)"
+)
 
 
 class Terminal:
@@ -32,66 +41,51 @@ class Terminal:
         }
         self._run(f"kubectl config set-context --current --namespace={space.name}")
 
-    def save(self, name, text):
-        (self._folder / name).write_text(text.replace("example.com", self._space.group))
-
     def type(self, block):
-        """Run a block's commands. Where it shows a command's output, that must be the real one."""
-        written = ""
-        for command, shown in _STEP.findall(block):
-            if shown and not UPDATE:
-                eventually(partial(self._prints, command, shown), every=1)
-            else:
-                printed = self._run(command)
-                written += f"$ {command}{shown and printed}"
+        """Run a block's command, whose output must be what the page shows. Return its exit."""
+        command, shown = _STEP.fullmatch(block).groups()
+        status, printed = self._run(command)
         if UPDATE:
-            PAGE.write_text(PAGE.read_text().replace(f"console\n{block}", f"console\n{written}"))
-
-    def _prints(self, command, shown):
-        assert _lasting(self._run(command)) == _lasting(shown)
-        return True
+            PAGE.write_text(PAGE.read_text().replace(block, f"$ {command}{printed}"))
+        else:
+            assert _lasting(printed) == _lasting(shown)
+        return status
 
     def _run(self, command):
-        space = self._space
-        shell = ("bash", "-o", "pipefail", "-c", command.replace("=ops:", f"={space.name}:"))
-        text = space.cluster.run(*shell, env=self._env, cwd=self._folder).stdout
-        return text.replace(space.group, "example.com").replace(space.name, "ops")
+        space, shell = self._space, ("bash", "-c", f"exec 2>&1; {command}")
+        done = space.cluster.run(*shell, env=self._env, cwd=self._folder, check=False)
+        text = done.stdout.replace(space.group, "example.com").replace(space.name, "ops")
+        text = re.sub(_LEFT_OUT, "", text)
+        return done.returncode, re.sub(rf"{_PROGRESS}(?= +\d+s  )", "", text)
 
 
 def _lasting(text):
-    """Return the words, without the generated names and the ages."""
-    text = re.sub(r"(?<=widget-operator-)\w+-\w{5}|(?<=Revision )\w+|(?<= for )\d+m?s?", "*", text)
-    return text.split()
+    words = " ".join(re.sub(_PROGRESS, "", text).replace("  leader", "").split())
+    return re.sub(_VARIES, "", words).split()
 
 
+@pytest.mark.long
 def test_the_walkthrough(space, stack, tmp_path):
     operator = Operator(space)
     stack.callback(operator.close)
+    operator.move_crd_to_its_folder(tmp_path)
+    (tmp_path / "values.yaml").write_text(json.dumps(operator.values()))
     terminal = Terminal(space, tmp_path)
-    shutil.copytree(CHART, tmp_path / "chart")
-    (tmp_path / "values.yaml").write_text(json.dumps(operator._values))
-    policy, addition = blocks(PAGE, "yaml")
-    install, release, explain, fix = blocks(PAGE, "console")
+    install, release, explain, go_back, rename = blocks(PAGE, "console")
 
-    terminal.save("policy.yaml", policy)
-    terminal.type(install)
+    assert terminal.type(install) == 0
     old = operator.leader().revision
-
-    terminal.save("policy.yaml", policy + addition)
-    terminal.type(release)
-    (new,) = eventually(lambda: {pod.revision for pod in operator.pods()} - {old})
-
-    def only_the_gate_fails():
-        checks = operator.pod(new).get("/status").json()["checks"]
-        return [check["code"] for check in checks if check["code"]] == ["AccessDenied"]
-
-    operator.wait_for_reason(new, "may not list/watch secrets")
-    eventually(only_the_gate_fails, every=0.5)
-    assert operator.pod(new).fetch(HEALTH_PORT, "/readyz").text == "ok"
     operator.assert_working(old)
-    terminal.type(explain)
+
+    assert terminal.type(release) == 1
+    (new,) = {pod.revision for pod in operator.pods()} - {old}
+    operator.assert_working(old)
+    operator.wait_for_stall()
+    eventually(lambda: operator.pod(new).containers["manager"]["ready"], every=0.5)
+    assert terminal.type(explain) == 0
     operator.assert_held_back(new, old)
 
-    terminal.type(fix)
-    operator.assert_working(new)
-    assert not [pod for pod in operator.history.states if pod.restarts]
+    assert terminal.type(go_back) == 0
+    operator.wait_for_rollout(old)
+    assert terminal.type(rename) == 2
+    operator.assert_working(old)

@@ -83,7 +83,30 @@ def test_an_alert_can_be_dropped_and_a_misspelt_one_is_refused(charts):
         flag = f"--set=truready.monitoring.rules.{name}.enabled=false"
         return run(helm(4), "template", charts / "truready-monitoring", flag, check=False)
 
-    assert set(re.findall(r"alert: Truready(\w+)", render("NoLeader").stdout)) == ALERTS.keys() - {
-        "NoLeader"
-    }
+    assert set(re.findall(r"alert: Truready(\w+)", render("NoLeader").stdout)) == {
+        *ALERTS,
+        "SidecarLost",
+    } - {"NoLeader"}
     assert "there is no alert NoLeeder" in render("NoLeeder").stderr
+
+
+@pytest.mark.skipif(not shutil.which("promtool"), reason="the alert rules' test needs promtool")
+def test_a_workload_that_saved_output_no_longer_selects_is_flagged(charts, tmp_path):
+    rendered = yaml.safe_load_all(run(helm(4), "template", charts / "truready-monitoring").stdout)
+    (rules,) = (item["spec"] for item in rendered if item and item["kind"] == "PrometheusRule")
+    given = [
+        series("kube_configmap_info", {"namespace": "ns", "configmap": name}, "1x30")
+        for name in ("truready-expects.kept", "truready-expects.lost", "other")
+    ]
+    given.append(series("up", {"namespace": "ns", "truready_workload": "kept"}, "1x30"))
+    alert = {
+        "exp_labels": {"namespace": "ns", "truready_workload": "lost", "severity": "warning"},
+        "exp_annotations": {
+            "summary": "Saved output should give lost a sidecar, but no pod has one"
+        },
+    }
+    fires = {"alertname": "TrureadySidecarLost", "eval_time": "20m", "exp_alerts": [alert]}
+    tests = [{"interval": "1m", "input_series": given, "alert_rule_test": [fires]}]
+    (tmp_path / "rules.yaml").write_text(json.dumps(rules))
+    (tmp_path / "tests.yaml").write_text(json.dumps({"rule_files": ["rules.yaml"], "tests": tests}))
+    assert "SUCCESS" in run("promtool", "test", "rules", tmp_path / "tests.yaml").stdout

@@ -196,8 +196,10 @@ def test_with_cert_manager_the_injector_makes_no_certificate(charts, major):
     assert found["Certificate", "x-injector"]["spec"]["dnsNames"] == ["x-injector.default.svc"]
     hook = found["MutatingWebhookConfiguration", "x-injector.default"]
     assert hook["metadata"]["annotations"] == {
-        "cert-manager.io/inject-ca-from": "default/x-injector"
+        "cert-manager.io/inject-ca-from": "default/x-injector",
+        "admissions.enforcer/disabled": "true",
     }
+    assert "namespaceSelector" not in hook["webhooks"][0]  # AKS would own it
     assert "caBundle" not in hook["webhooks"][0]["clientConfig"]
 
 

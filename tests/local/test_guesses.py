@@ -63,4 +63,4 @@ def test_checks_dial_the_pods_address(sidecar, tmp_path, host):
             is_there = (check["name"] == "loopback") == (host == "127.0.0.1")
             car.shows(f"[+]{check['name']} {'ok' if is_there else 'warning'}")
         if host != POD_IP:
-            car.shows("may not listen on the pod's address")
+            car.shows("is open, but its server does not listen on the pod's address")

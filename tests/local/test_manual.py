@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 import yaml
 
-from tests.support.manual import PAGES, blocks, examples, file
+from tests.support.manual import PAGES, blocks, examples
 from tests.support.programs import ROOT, TRUREADY, run
 from truready.checks import KINDS
 from truready.cli import truready
@@ -34,7 +34,8 @@ def test_every_policy_loads_and_fits_the_schema():
 
 @pytest.mark.parametrize("name", ["cert-manager.yaml", "kueue.yaml", "flyte.yaml"])
 def test_each_canary_loads_beside_a_handover(name):
-    policy = load_policy(f"{file(name)}  - {{lease: a, handover: forced}}".encode(), name)
+    text = (ROOT / "docs/examples/canaries" / name).read_text()
+    policy = load_policy(f"{text}  - {{lease: a, handover: forced}}".encode(), name)
     assert policy.checks[0].kind == "canary"
 
 
@@ -97,7 +98,7 @@ def test_troubleshooting_has_every_code_and_no_other():
 
 
 def test_the_sidecars_page_has_every_flag_and_metric():
-    page = (ROOT / "docs/sidecar.md").read_text()
+    page = (ROOT / "docs/reference.md").read_text()
     flags = [option.opts[0] for option in truready.commands["run"].params]
     metrics = re.findall(r'_family\(\s*"(\w+)\{', (SIDECAR / "serve/metrics.py").read_text())
     assert len(metrics) > 10
@@ -105,7 +106,7 @@ def test_the_sidecars_page_has_every_flag_and_metric():
 
 
 def test_the_state_files_example_is_read(tmp_path):
-    (text,) = blocks(ROOT / "docs/sidecar.md", "json")
+    text, _ = blocks(ROOT / "docs/formats.md", "json")
     (tmp_path / "state.json").write_text(text)
     state = StateFile(tmp_path, json.loads(text)["owner"])
     assert state.contents.checkpoint.open_gates
@@ -116,7 +117,7 @@ def test_the_state_files_example_is_read(tmp_path):
 
 
 def test_every_command_is_in_the_manual_and_has_examples():
-    manual = (ROOT / "docs/commands.md").read_text()
+    manual = (ROOT / "docs/reference.md").read_text()
     for name, command in truready.commands.items():
         assert command.hidden or (f"`{name}" in manual and f"truready {name}" in command.epilog)
 
@@ -131,7 +132,7 @@ def test_version_and_completion():
 
 def test_the_baselines_example_is_read():
     """It is format 1, which every later release must go on reading."""
-    (text,) = blocks(ROOT / "docs/comparison.md", "json")
+    _, text = blocks(ROOT / "docs/formats.md", "json")
     (found,) = baselines.parse(text)
     assert (found.first.queues["widget"].errors, found.whole.refusals) == (65, 2)
     assert json.loads(baselines.with_baseline((), found)) == json.loads(text)

@@ -34,7 +34,7 @@ def test_the_stubs_match_the_proto(tmp_path):
     run(sys.executable, ROOT / "proto/generate.py", tmp_path, env=go.environment())
 
     def stubs(root):
-        found = [*root.glob("truready_controller/v1/*_pb2*"), *root.glob("go/internal/v1/*")]
+        found = [*root.glob("truready_controller/v1/*_pb2*"), *root.glob("go/phases/phasesv1/*")]
         return {path.name: path.read_text() for path in found}
 
     assert len(stubs(tmp_path)) == 6

@@ -68,9 +68,11 @@ class Api:
                 raise Unanswered("503")
             yield event
 
-    async def request(self, _method, _path, body, query=None):
+    async def request(self, _method, path, body, query=None):
         await asyncio.sleep(self._world.latency())
         await self._reach()
+        if path.endswith("/events"):
+            return body
         if query:
             raise Refused(FENCE_ANSWER, HTTPStatus.UNPROCESSABLE_ENTITY)
         lease, metadata = self._world.lease, body["metadata"]

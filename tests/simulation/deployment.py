@@ -47,7 +47,13 @@ class Deployment:
         available["lastTransitionTime"] = whole(self._available_changed)
         conditions = [progressing | {"type": "Progressing"}, available | {"type": "Available"}]
         return {
-            "metadata": {"name": "app", "uid": "app", "generation": self._generation},
+            "metadata": {
+                "name": "app",
+                "namespace": "ns",
+                "uid": "app",
+                "generation": self._generation,
+                "resourceVersion": str(self._world.now),
+            },
             "spec": {"selector": {"matchLabels": {"app": "app"}}},
             "status": {"observedGeneration": self._generation, "conditions": conditions},
         }

@@ -115,6 +115,17 @@ class Cluster:
         tasks = self._on_node(*ctr, "tasks", "list").stdout.splitlines()
         return next((t.split()[0] for t in tasks if "RUNNING" in t and t.split()[0] in known), "")
 
+    def usage(self, pod, container):
+        """Return the resident MiB and the CPU seconds of a container's first process."""
+        process = self._process(pod, container)
+        script = f"grep VmRSS /proc/{process}/status; cat /proc/{process}/task/*/schedstat"
+        resident, *threads = self._on_node("sh", "-c", script).stdout.splitlines()
+        return int(resident.split()[1]) / 1024, sum(int(line.split()[0]) for line in threads) / 1e9
+
+    def _process(self, pod, container):
+        tasks = self._on_node("ctr", "--namespace=k8s.io", "tasks", "list").stdout.split()
+        return tasks[tasks.index(self.running(pod.name, container)) + 1]
+
     def signal(self, container_id, name):
         """Signal a container from the node, as its own processes cannot do to their first."""
         task = container_id.removeprefix("containerd://")
@@ -122,8 +133,7 @@ class Cluster:
 
     def reset_connections(self, pod, container):
         """End a container's present connections to the API server, and so its watches."""
-        tasks = self._on_node("ctr", "--namespace=k8s.io", "tasks", "list").stdout.split()
-        process = tasks[tasks.index(self.running(pod.name, container)) + 1]
+        process = self._process(pod, container)
         listed = self._on_node("nsenter", f"--target={process}", "--net", "ss", "-Htnp").stdout
         own = re.findall(rf"(\S+):(\d+) +\S+:443 .*pid={process},", listed)
         assert own, listed

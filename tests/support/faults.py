@@ -14,7 +14,7 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from tests.support.servers import Site, StockHealth, WithoutWatch
 
-#: The detection times that docs/sidecar.md states.
+#: The detection times that docs/reference.md states.
 CHANGE, FREEZE, PAGE = 2, 10, 6
 
 _CONTROLLER = """

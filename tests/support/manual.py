@@ -4,7 +4,7 @@ import re
 
 from tests.support.programs import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 DEVELOPMENT = ROOT / "docs/development.md"
 
 

@@ -1,7 +1,9 @@
 """The controller-runtime operator of tests/operator, installed from its own plain chart."""
 
 import json
+import re
 import secrets
+import shutil
 import urllib.error
 
 from tests.support import go, images
@@ -42,6 +44,14 @@ class Operator(Workload):
         policy = folder / f"{self.space.name}.json"
         policy.write_text(json.dumps({"checks": checks}))
         self.post_render(*flags, f"--policy={policy}")
+
+    def move_crd_to_its_folder(self, folder):
+        """Go on with a copy of the chart, whose crds/ has the CRD of this space's group."""
+        crd = self.template("--show-only=templates/crd.yaml")
+        self.chart = shutil.copytree(self.chart, folder / "chart")
+        (self.chart / "templates/crd.yaml").unlink()
+        (self.chart / "crds").mkdir()
+        (self.chart / "crds/widgets.yaml").write_text(re.sub("# Source.*\n", "", crd))
 
     def bad_release(self, how, cache_sync_timeout="10s"):
         """Return the values of a release that fails only as leader."""

@@ -19,7 +19,7 @@ class Workload:
         self.major = major
         #: For every `helm upgrade`.
         self.flags, self.env = [], {}
-        self._chart = chart
+        self.chart = chart
         self._values = values
         self._selector = f"app.kubernetes.io/instance={name}"
         self.history = History(space, "Pod", self._selector, partial(Pod, space.cluster))
@@ -33,13 +33,16 @@ class Workload:
         """Set values for every later release."""
         self._values = _merged(self._values, values)
 
+    def values(self, **changes):
+        return _merged(self._values, changes)
+
     def upgrade(self, *flags, check=True, **values):
         """Install or upgrade, with `values` for this release only. Return what Helm said."""
         return self.helm(
-            *("upgrade", "--install", self.name, self._chart, "--skip-crds", "--values=-", *flags),
+            *("upgrade", "--install", self.name, self.chart, "--skip-crds", "--values=-", *flags),
             *self.flags,
             env=self.env,
-            input=json.dumps(_merged(self._values, values)),
+            input=json.dumps(self.values(**values)),
             check=check,
         )
 
@@ -65,8 +68,8 @@ class Workload:
         return [f"--post-renderer-args={flag}" for flag in (*usual, *flags)]
 
     def template(self, *flags, **values):
-        command = ("template", self.name, self._chart, "--values=-", *flags)
-        return self.helm(*command, input=json.dumps(_merged(self._values, values))).stdout
+        command = ("template", self.name, self.chart, "--values=-", *flags)
+        return self.helm(*command, input=json.dumps(self.values(**values))).stdout
 
     def release(self, **values):
         """Start a rollout, and return its revision."""

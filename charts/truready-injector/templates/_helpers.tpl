@@ -17,3 +17,8 @@
 {{- define "injector.metadata" -}}
 {name: {{ include "injector.name" . | quote }}, namespace: {{ quote .Release.Namespace }}, labels: {{ include "injector.labels" . }}}
 {{- end }}
+
+{{/* Empty under `helm template`, and so under Argo CD. */}}
+{{- define "injector.seesCluster" -}}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}true{{ end }}
+{{- end }}

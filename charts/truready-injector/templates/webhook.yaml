@@ -1,7 +1,7 @@
 {{- $name := include "injector.name" . }}
 {{- $host := printf "%s.%s.svc" $name .Release.Namespace }}
 {{- $data := dict }}
-{{- if not .Values.certManager.enabled }}
+{{- if and (not .Values.certManager.enabled) (include "injector.seesCluster" .) }}
 {{- $data = (lookup "v1" "Secret" .Release.Namespace $name).data }}
 {{- if not $data }}
 {{- $ca := genCA "truready-injector-ca" 3650 }}
@@ -20,9 +20,12 @@ kind: MutatingWebhookConfiguration
 metadata:
   name: {{ include "injector.webhookName" . | quote }}
   labels: {{ include "injector.labels" . }}
-  {{- if .Values.certManager.enabled }}
-  annotations: {cert-manager.io/inject-ca-from: {{ printf "%s/%s" .Release.Namespace $name | quote }}}
-  {{- end }}
+  annotations:
+    # Or AKS would rewrite namespaceSelector, and the next upgrade would conflict with that.
+    admissions.enforcer/disabled: "true"
+    {{- if .Values.certManager.enabled }}
+    cert-manager.io/inject-ca-from: {{ printf "%s/%s" .Release.Namespace $name | quote }}
+    {{- end }}
 webhooks:
   - name: inject.truready.dev
     admissionReviewVersions: [v1]
@@ -36,7 +39,9 @@ webhooks:
       {{- end }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
-    namespaceSelector: {{ toJson .Values.namespaceSelector }}
+    {{- with .Values.namespaceSelector }}
+    namespaceSelector: {{ toJson . }}
+    {{- end }}
     # The API server applies this, so no other pod depends on the injector, nor do its own.
     objectSelector:
       matchLabels: {truready.dev/inject: "true"}

@@ -24,7 +24,8 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {{ toJson $metadata }}
-spec: {{- include "truready.alerts" (dict "series" `truready_workload!=""` "changes" $wanted.rules) | nindent 2 }}
+{{- $fleet := join "|" .Values.namespaces | default ".+" | printf "namespace=~%q" }}
+spec: {{- include "truready.alerts" (dict "fleet" $fleet "series" `truready_workload!=""` "changes" $wanted.rules) | nindent 2 }}
 {{- end }}
 {{- if .Values.dashboard.enabled }}
 ---

@@ -1,4 +1,5 @@
-{{/* A PrometheusRule's spec, from a dict of series (label matchers) and changes (monitoring.rules). */}}
+{{/* A PrometheusRule's spec, from a dict of series (label matchers) and changes (monitoring.rules).
+fleet, if given, matches the namespaces that are monitored. */}}
 {{- define "truready.alerts" -}}
 {{- $alerts := include "truready.defaultAlerts" . | fromYaml }}
 {{- $changes := .changes | default dict }}
@@ -67,4 +68,15 @@ SidecarAbsent:
   for: 10m
   severity: warning
   summary: <truready_workload> had a sidecar, and now has no pod with one
+{{- if .fleet }}
+SidecarLost:
+  expr: >-
+    count by (namespace, truready_workload) (label_replace(
+    kube_configmap_info{ {{- .fleet }},configmap=~"truready-expects[.].+"},
+    "truready_workload", "$1", "configmap", "truready-expects[.](.+)"))
+    unless count by (namespace, truready_workload) (up{SERIES})
+  for: 15m
+  severity: warning
+  summary: Saved output should give <truready_workload> a sidecar, but no pod has one
+{{- end }}
 {{- end }}

@@ -4,6 +4,7 @@ The `kubernetes` package reads kubeconfigs, and is not imported in a pod. Its ty
 imported, and the images leave that out.
 """
 
+import asyncio
 import contextlib
 import os
 import random
@@ -29,6 +30,8 @@ from truready_controller.text import describe
 _PAGE = 250
 #: The most of a Retry-After that is honoured.
 _LONGEST_QUIET = 30
+#: How often a command repeats a request that was answered with 429, as client-go does.
+_COMMAND_RETRIES = 10
 #: An endless reply must not use up the memory.
 _LARGEST_REPLY = 32 * 2**20
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
@@ -41,9 +44,12 @@ class Api:
     A reply that does not fit its entry in `replies` is `Unanswered` too.
     """
 
-    def __init__(self, transport: Transport, renew: Callable[[], Awaitable[Credentials]]) -> None:
+    def __init__(
+        self, transport: Transport, renew: Callable[[], Awaitable[Credentials]], retries: int = 0
+    ) -> None:
         self._transport = transport
         self._renew = renew
+        self._retries = retries
         self._is_renewing = False
         #: How many requests got each status, or "none".
         self.answers: Counter[str] = Counter()
@@ -58,11 +64,12 @@ class Api:
         context: str | None = None,
         *,
         as_kubectl: bool = False,
+        overrides: Json | None = None,
     ) -> Self:
         """Raises CredentialsError. `_find_credentials` says which cluster this is."""
-        renew = partial(_find_credentials, kubeconfig, context, as_kubectl=as_kubectl)
+        renew = partial(_find_credentials, kubeconfig, context, overrides, as_kubectl=as_kubectl)
         try:
-            return cls(Transport(await renew(), agent), renew)
+            return cls(Transport(await renew(), agent), renew, _COMMAND_RETRIES * as_kubectl)
         except OSError as error:
             source = f"kubeconfig {kubeconfig}" if kubeconfig else "cluster's credentials"
             raise CredentialsError(f"cannot use the {source}: {error}") from error
@@ -107,6 +114,30 @@ class Api:
         limit = aiohttp.ClientTimeout(total=timeout)
         async with self._open("GET", path, query or {}, None, limit, "*/*") as response:
             return (await _body(response)).decode(errors="replace")
+
+    async def forward(self, pod_path: str, port: int, sent: bytes, timeout: float) -> bytes:
+        """Send to a pod's port by way of kubelet, and return all that comes back."""
+        # Each message begins with its channel: 0 for data, 1 for errors. A channel's first two
+        # bytes are the port.
+        channels = bytearray(), bytearray()
+        try:
+            async with (
+                asyncio.timeout(timeout),
+                await self._transport.open_socket(f"{pod_path}/portforward?ports={port}") as socket,
+            ):
+                await socket.send_bytes(b"\0" + sent)
+                async for message in socket:
+                    if message.type is aiohttp.WSMsgType.BINARY and message.data:
+                        channels[bool(message.data[0])].extend(message.data[1:])
+                    if sum(map(len, channels)) > _LARGEST_REPLY:
+                        raise Unanswered("the port-forward gave too much")
+        except aiohttp.WSServerHandshakeError as error:
+            raise _failure(error.status, {}) from error
+        except (aiohttp.ClientError, OSError) as error:
+            raise Unanswered("the port-forward was not answered") from error
+        if not channels[0][2:]:
+            raise Unanswered(channels[1][2:].decode(errors="replace") or "the port is closed")
+        return bytes(channels[0][2:])
 
     async def items(
         self, path: str, query: Query | None = None, at_once: int = _PAGE
@@ -168,16 +199,13 @@ class Api:
         patch = "apply-patch+yaml" if "fieldManager" in query else "merge-patch+json"
         content = f"application/{patch if method == 'PATCH' else 'json'}"
         headers = {"Accept": accept, "Content-Type": content}
-        if time.monotonic() < self._quiet_until:
+        if time.monotonic() < self._quiet_until and not self._retries:
             raise Unanswered("the API server answered 429", HTTPStatus.TOO_MANY_REQUESTS)
         status = "none"
         try:
-            reply = await self._transport.send(method, path, query, headers, body, limit)
-            async with reply as response:
+            send = partial(self._transport.send, method, path, query, headers, body, limit)
+            async with await self._until_not_throttled(send) as response:
                 self.answers[status := str(response.status)] += 1
-                pause = response.headers.get("Retry-After", "")
-                if response.status == HTTPStatus.TOO_MANY_REQUESTS and pause.isdecimal():
-                    self._quiet_until = time.monotonic() + min(int(pause), _LONGEST_QUIET)
                 if response.status == HTTPStatus.UNAUTHORIZED:
                     await self._renew_credentials()
                 if not HTTPStatus.OK <= response.status < HTTPStatus.MULTIPLE_CHOICES:
@@ -199,6 +227,23 @@ class Api:
         finally:
             if status == "none":
                 self.answers[status] += 1
+
+    async def _until_not_throttled(
+        self, send: Callable[[], Awaitable[aiohttp.ClientResponse]]
+    ) -> aiohttp.ClientResponse:
+        """A sidecar has no retries, since each of its checks comes again by itself."""
+        retries = self._retries
+        while True:
+            response = await send()
+            pause = response.headers.get("Retry-After", "")
+            if response.status != HTTPStatus.TOO_MANY_REQUESTS or not pause.isdecimal():
+                return response
+            self._quiet_until = time.monotonic() + (seconds := min(int(pause), _LONGEST_QUIET))
+            if not retries:
+                return response
+            retries -= 1
+            response.release()
+            await asyncio.sleep(seconds)
 
     async def _renew_credentials(self) -> None:
         """A login plugin must not run once for each of many requests that are refused together."""
@@ -242,7 +287,7 @@ def _failure(status: int, answer: Json) -> ApiError:
 
 
 async def _find_credentials(
-    kubeconfig: str | None, context: str | None, *, as_kubectl: bool
+    kubeconfig: str | None, context: str | None, overrides: Json | None, *, as_kubectl: bool
 ) -> Credentials:
     """Use `kubeconfig`, else $KUBECONFIG, else the pod's account, else ~/.kube/config.
 
@@ -262,7 +307,7 @@ async def _find_credentials(
         raise CredentialsError(f"a kubeconfig needs {error.name}: {fix}") from None
 
     found = await kubeconfigs.load(
-        paths, context, optional=in_pod and as_kubectl and not kubeconfig
+        paths, context, overrides or {}, optional=in_pod and as_kubectl and not kubeconfig
     )
     found = found or of_pod(os.environ.get("POD_NAMESPACE"))
     return kubeconfigs.with_proxy(found, from_environment=as_kubectl)

@@ -1,4 +1,4 @@
-"""The part of a handover record that says who may hold the Lease. See docs/handover.md."""
+"""The part of a handover record that says who may hold the Lease. See docs/formats.md."""
 
 import contextlib
 import re

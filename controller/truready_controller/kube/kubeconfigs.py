@@ -20,16 +20,24 @@ from truready_controller.kube.errors import CredentialsError
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
-async def load(paths: str, context: str | None, *, optional: bool) -> Credentials | None:
-    """Return None if they are `optional`, and choose no context."""
+async def load(
+    paths: str, context: str | None, overrides: Json, *, optional: bool
+) -> Credentials | None:
+    """Return None if they are `optional`, and choose no context.
+
+    `overrides` has keys to set in the context's `cluster` and `user`.
+    """
+    has_server = "server" in overrides.get("cluster", {})
     files = [Path(part).expanduser() for part in paths.split(os.pathsep) if part]
     files = [file for file in files if file.exists()]
-    if not (files or optional):
+    if not (files or optional or has_server):
         raise CredentialsError(f"the kubeconfig {paths} does not exist")
     try:
         current, entries = _merge(files)
+        if has_server and not (context or current):
+            entries["context", current := "given"] = {}
         if name := context or current:
-            return await _credentials(name, entries)
+            return await _credentials(name, entries, overrides)
         if optional:
             return None
         raise LookupError("it has no current-context")
@@ -67,12 +75,19 @@ def _merge(files: list[Path]) -> tuple[str, dict[tuple[str, str], Json]]:
     return current, entries
 
 
-async def _credentials(name: str, entries: dict[tuple[str, str], Json]) -> Credentials:
+async def _credentials(
+    name: str, entries: dict[tuple[str, str], Json], overrides: Json
+) -> Credentials:
     if (context := entries.get(("context", name))) is None:
         raise LookupError(f"it has no context {name}")
-    if not (cluster := entries.get(("cluster", context.get("cluster", "")), {})).get("server"):
+    cluster, user = (
+        entries.get((kind, context.get(kind, "")), {}) | overrides.get(kind, {})
+        for kind in ("cluster", "user")
+    )
+    if "certificate-authority" in overrides.get("cluster", {}):
+        cluster.pop("certificate-authority-data", None)
+    if not cluster.get("server"):
         raise LookupError(f"it has no server for the context {name}")
-    user = dict(entries.get(("user", context.get("user", "")), {}))
     plugin = user.pop("exec", None)
     if plugin and not user.keys() & {"token", "tokenFile", "username"}:
         status = await exec_plugin.run(plugin, cluster)

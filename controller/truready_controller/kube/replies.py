@@ -78,6 +78,7 @@ class Named(Open, total=False):
     annotations: dict[Text, Text]
     finalizers: list[Text]
     ownerReferences: list[Owner]
+    managedFields: list[Open]
     creationTimestamp: Time
     deletionTimestamp: Time
 

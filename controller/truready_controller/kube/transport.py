@@ -39,15 +39,12 @@ class Transport:
         limit: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
         credentials = self.credentials
-        sent = [*headers.items(), *credentials.headers]
-        if credentials.token_file:
-            sent.append(("Authorization", f"Bearer {credentials.token_file.read_text().strip()}"))
         request = partial(
             self._session.request,
             method,
             credentials.server + path,
             params=query,
-            headers=sent,
+            headers=[*headers.items(), *self._login()],
             data=None if body is None else json.dumps(body),
             timeout=limit,
             proxy=credentials.proxy,
@@ -64,6 +61,23 @@ class Transport:
             with contextlib.suppress(aiohttp.ClientConnectorCertificateError):
                 return await attempt(context)
         return await attempt(last)
+
+    async def open_socket(self, path: str) -> aiohttp.ClientWebSocketResponse:
+        """Open a WebSocket to kubelet. An earlier request has found the context that works."""
+        return await self._session.ws_connect(
+            self.credentials.server + path,
+            protocols=["v4.channel.k8s.io"],
+            headers=self._login(),
+            proxy=self.credentials.proxy,
+            server_hostname=self.credentials.server_name,
+            ssl=self._contexts[0],
+        )
+
+    def _login(self) -> list[tuple[str, str]]:
+        headers = list(self.credentials.headers)
+        if file := self.credentials.token_file:
+            headers.append(("Authorization", f"Bearer {file.read_text().strip()}"))
+        return headers
 
     async def close(self) -> None:
         await self._session.close()

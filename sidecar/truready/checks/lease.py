@@ -16,7 +16,18 @@ from truready.core.election import actions
 from truready.core.election.record import FENCE_ANSWER, FENCE_TEST, MARK, RELEASED
 from truready.core.pod import facts_of
 from truready.core.policy.lease_options import ANY_LEASE, LeaseOptions
-from truready.core.policy.rules import HOME, Rule, Value, both, either, key, matches, text, unset
+from truready.core.policy.rules import (
+    DEPLOYMENT,
+    HOME,
+    Rule,
+    Value,
+    both,
+    either,
+    key,
+    matches,
+    text,
+    unset,
+)
 from truready.runtime.jobs import RETRY, Context, Job, api_finding, pause, run_until
 from truready_controller.kube import TIMEOUT, Json
 from truready_controller.kube.errors import ApiError, Refused
@@ -54,6 +65,7 @@ class LeaseCheck(LeaseOptions):
         # A renamed Lease's name is not known beforehand, and nor is a pod's.
         Rule(["list"], _LEASES, names=_AMONG, namespaces=_PLACE, when=_NAMED),
         Rule(["list", "watch"], "pods"),
+        Rule(["patch"], "deployments/status.apps", names=DEPLOYMENT, when=key("handover")),
     )
 
 
@@ -93,7 +105,7 @@ class LeaseClient:
         store, rest, is_any = self._store, _FIRST_REST, self._check.lease == ANY_LEASE
         await store.upon(lambda: store.lease.knows_its_pods)
         while True:
-            before = (store.verdict.role, store.lease.pods)
+            before = self._situation()
             try:
                 listed = await self._list()
                 store.post(listed, *([] if store.lease.found else [events.LeaseSeen(None)]))
@@ -108,8 +120,12 @@ class LeaseClient:
             await pause(_FIRST_REST)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(rest - _FIRST_REST):
-                    await store.upon(lambda: (store.verdict.role, store.lease.pods) != before)  # noqa: B023
+                    await store.upon(lambda: self._situation() != before)  # noqa: B023
                 rest = _FIRST_REST
+
+    def _situation(self) -> object:
+        store = self._store
+        return store.verdict.role, store.lease.pods, store.handover and store.handover.awaits_list
 
     async def _list(self) -> events.LeasesListed:
         # RBAC lets a Role with resourceNames list only by one name at a time.

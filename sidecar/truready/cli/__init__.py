@@ -8,8 +8,9 @@ from truready.cli.arguments import examples
 from truready.cli.demo import demo
 from truready.cli.editors import completion, schema
 from truready.cli.fleet import cleanup, resume, status, suspend, upgrade
+from truready.cli.helm import helm
 from truready.cli.inject import draft, inject, uninject
-from truready.cli.injector import injector
+from truready.cli.injector import injector, injector_certificate
 from truready.cli.krm import krm
 from truready.cli.operate import explain, preflight, retry, verify
 from truready.cli.rbac import rbac
@@ -18,14 +19,31 @@ from truready.cli.validate import validate
 from truready.errors import InputError
 from truready_controller.text import one_line
 
+_TASKS = {
+    "Protect an operator": (helm, inject, uninject, draft, preflight),
+    "Look after a release": (verify, explain, retry),
+    "Run a fleet": (status, suspend, resume, upgrade, cleanup),
+    "Write a policy": (validate, schema, rbac, demo),
+    "Run by other programs": (run, injector, krm, completion),
+}
+
+
+class _ByTask(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for task, commands in _TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl([(f"{c.name:10}", c.get_short_help_str(200)) for c in commands])
+
 
 @click.group(
+    cls=_ByTask,
     commands=[
-        *(run, validate, schema, rbac, draft, inject, uninject, injector, krm),
-        *(preflight, explain, verify, retry, demo, completion),
-        *(status, suspend, resume, upgrade, cleanup),
+        *(command for commands in _TASKS.values() for command in commands),
+        injector_certificate,
     ],
-    epilog=examples("explain deploy/op -n ops", "inject --help"),
+    epilog=examples(
+        "helm --image IMAGE upgrade --install op CHART -n ops", "explain deploy/op -n ops"
+    ),
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="truready", prog_name="truready")

@@ -56,6 +56,7 @@ def _drafting_flags(command: Callable[..., Any]) -> Callable[..., Any]:
     epilog=examples(
         "helm template op CHART --include-crds | truready inject --auto --observe --image IMAGE",
         "inject --auto --handover forced --image IMAGE --output kustomize operator.yaml",
+        "inject --auto --image IMAGE --output flux --chart CHART helmrelease.yaml",
         "inject --policy policy.yaml --image IMAGE -n ops operator.yaml",
     )
 )
@@ -118,15 +119,31 @@ def _drafting_flags(command: Callable[..., Any]) -> Callable[..., Any]:
     metavar="FOLDER",
 )
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if the saved output is stale.")
-def inject(files: Sequence[str], output: Any, output_dir: Path, check: bool, **flags: Any) -> int:
+@click.option("--chart", metavar="CHART", help="The input is a HelmRelease of this chart.")
+def inject(
+    files: Sequence[str],
+    output: Any,
+    output_dir: Path,
+    check: bool,
+    chart: str | None,
+    **flags: Any,
+) -> int:
     """Add the sidecar and its RBAC to manifests, from files or standard input."""
-    from truready.manifests import gitops
+    from truready.manifests import gitops, helm_release
 
-    streams = _input(files, flags)
+    streams, release = _input(files, flags), None
+    if chart:
+        if output != "flux":
+            raise click.UsageError("--chart is for --output flux")
+        release = helm_release.find(streams)
+        streams = [helm_release.render(release, chart)]
+        flags |= {"namespace": release.namespace, "no_crds": flags["auto"]}
+        for warning in release.warnings:
+            click.echo(f"truready: warning: {one_line(warning)}", err=True)
     flags["is_saved"] = output != "manifests"
-    before, injection = joined(streams), inject_into(streams, _policy_text(flags), flags)
+    before, injection = joined(streams), inject_into(streams, policy_text(flags), flags)
     if output != "manifests":
-        stale = _save(gitops.files(injection, output), output_dir, check=check)
+        stale = _save(gitops.files(injection, output, release), output_dir, check=check)
     elif check:
         stale = ["the input"] if joined(streams) != before else []
     else:
@@ -159,14 +176,26 @@ def draft(files: Sequence[str], workload: str | None, **flags: Any) -> None:
     from truready.manifests import auto
 
     flags |= {"auto": True, "workloads": [workload] if workload else []}
-    streams, policy = _input(files, flags), _policy_text(flags)
-    click.echo(auto.draft(streams, _request(policy, flags), _auto(flags)), nl=False)
+    streams, policy = _input(files, flags), policy_text(flags)
+    choices = _auto(flags, read_streams(flags["crds"]))
+    click.echo(auto.draft(streams, _request(policy, flags), choices), nl=False)
 
 
 def inject_into(
     streams: list["Stream"], policy: bytes | None, flags: dict[str, Any]
 ) -> "Injection":
     """Edit the streams by the flags of `inject`, and say what that does."""
+    injection = injection_of(streams, policy, flags, read_streams(flags["crds"]))
+    for line in injection.lines:
+        click.echo(f"truready: {line}", err=True)
+    for warning in injection.warnings:
+        click.echo(f"truready: warning: {one_line(warning)}", err=True)
+    return injection
+
+
+def injection_of(
+    streams: list["Stream"], policy: bytes | None, flags: dict[str, Any], crds: list["Stream"]
+) -> "Injection":
     from truready.manifests import auto, hooks
     from truready.manifests.inject import workloads
 
@@ -178,17 +207,11 @@ def inject_into(
     elif not (flags["hooks"] or knows_hooks or request.is_saved):
         hooks.refuse_harmful(streams)
     if flags["auto"]:
-        injection = auto.inject(streams, request, _auto(flags))
-    elif given := [name for name, unset in _AUTO_FLAGS.items() if flags[name] != unset]:
+        return auto.inject(streams, request, _auto(flags, crds))
+    if given := [name for name, unset in _AUTO_FLAGS.items() if flags[name] != unset]:
         name = given[0].replace("_", "-")
         raise InputError(f"--{name} is part of --auto; without that, the policy decides")
-    else:
-        injection = workloads.inject(streams, request)
-    for line in injection.lines:
-        click.echo(f"truready: {line}", err=True)
-    for warning in injection.warnings:
-        click.echo(f"truready: warning: {one_line(warning)}", err=True)
-    return injection
+    return workloads.inject(streams, request)
 
 
 def _input(files: Sequence[str], flags: dict[str, Any]) -> list["Stream"]:
@@ -197,7 +220,7 @@ def _input(files: Sequence[str], flags: dict[str, Any]) -> list["Stream"]:
     return read_streams(files or ["-"])
 
 
-def _policy_text(flags: dict[str, Any]) -> bytes | None:
+def policy_text(flags: dict[str, Any]) -> bytes | None:
     if (path := flags["policy"]) is None:
         return None
     (load_overlay if flags["auto"] else load_policy)(text := read_policy_text(path), path)
@@ -211,26 +234,27 @@ def _request(policy: bytes | None, flags: dict[str, Any]) -> "Request":
     given = flags | {"config": {True: "freeze", False: "live", None: None}[flags.get("freezes")]}
     names = [name for name in Options.model_fields if given.get(name) is not None]
     options = {name.replace("_", "-"): given[name] for name in names}
-    return Request(
-        policy, flags["workloads"], flags["namespace"], options, bool(flags.get("is_saved"))
-    )
+    uses = {name: bool(flags.get(name)) for name in ("is_saved", "sets_timeout")}
+    return Request(policy, flags["workloads"], flags["namespace"], options, **uses)
 
 
-def _auto(flags: dict[str, Any]) -> "Auto":
+def _auto(flags: dict[str, Any], crds: list["Stream"]) -> "Auto":
     from truready.manifests.auto import Auto
     from truready.manifests.draft.handover import Choices
 
-    choices = Choices(flags["handover"], flags["release"], flags.get("keep_replicas", False))
-    return Auto(choices, read_streams(flags["crds"]), flags["no_crds"])
+    kept = {name: bool(flags.get(name)) for name in ("keep_replicas", "is_saved")}
+    return Auto(Choices(flags["handover"], flags["release"], **kept), crds, flags["no_crds"])
 
 
 def _save(files: dict[str, str], folder: Path, *, check: bool) -> list[str]:
     """Return the files that differ. One that truready has not written is never overwritten."""
+    from truready.manifests.gitops import SIGNATURE
+
     try:
         paths = {folder / name: text for name, text in files.items()}
         saved = {path: path.read_text("utf-8-sig", "replace") for path in paths if path.exists()}
         for path, text in saved.items():
-            if text.partition("\n")[0] != paths[path].partition("\n")[0]:
+            if not text.startswith(SIGNATURE):
                 raise InputError(f"{path} is not truready's; choose another --output-dir")
         stale = [path for path, text in paths.items() if saved.get(path) != text]
         for path in [] if check else stale:

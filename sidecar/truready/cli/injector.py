@@ -7,6 +7,7 @@ import click
 
 from truready.cli.arguments import examples
 from truready.errors import InputError
+from truready.operate.target import Access
 from truready.runtime.logs import start_logging
 
 
@@ -36,3 +37,17 @@ def injector(port: int, certificates: Path, image: str, image_pull_policy: str, 
         asyncio.run(serve(port, certificates, defaults))
     except OSError as error:
         raise InputError(f"cannot listen on port {port}: {error.strerror}") from error
+
+
+@click.command(hidden=True)
+@click.argument("name")
+@click.argument("webhook")
+def injector_certificate(name: str, webhook: str) -> None:
+    """The chart's Job: make the Secret NAME if there is none, and fill in WEBHOOK's caBundle."""
+    from truready.manifests.injector_certificate import ensure
+
+    async def run() -> None:
+        async with Access(None, None, None).connect() as api:
+            await ensure(api, name, webhook)
+
+    asyncio.run(run())

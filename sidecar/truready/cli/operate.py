@@ -8,8 +8,25 @@ import click
 
 from truready.cli.arguments import examples, kubectl_flags, target_of
 from truready.cli.streams import crds_flag, files_argument, read_streams, workloads_flag
+from truready.operate.preflight.finding import CODES
 from truready.operate.target import WORKLOADS, Access, Target
 from truready_controller.durations import parse_duration
+
+settle_flag = click.option(
+    "--settle",
+    type=parse_duration,
+    metavar="DURATION",
+    help="How long a leader must stay well, if no trial has proven it. By default 150s, "
+    "or 20s once it has shown that it works.",
+)
+allow_flag = click.option(
+    "--allow",
+    "allowed",
+    type=click.Choice(CODES),
+    multiple=True,
+    metavar="CODE",
+    help="Go ahead in spite of this finding of preflight.",
+)
 
 
 @click.command(epilog=examples("explain deploy/op -n ops --watch", "explain -l app=op -o json"))
@@ -39,13 +56,7 @@ def explain(
 @click.option(
     "--timeout", type=parse_duration, default="10m", show_default=True, metavar="DURATION"
 )
-@click.option(
-    "--settle",
-    type=parse_duration,
-    metavar="DURATION",
-    help="How long a leader must stay well, if no trial has proven it. By default 150s, "
-    "or 20s once it has shown that it works.",
-)
+@settle_flag
 @kubectl_flags
 def verify(target: Target, timeout: float, settle: float | None, **access: Any) -> int:
     """Exit 0 once a rollout is complete and works, 1 if it does not, and 2 if that is unknown."""
@@ -60,16 +71,31 @@ def verify(target: Target, timeout: float, settle: float | None, **access: Any) 
 @files_argument
 @crds_flag
 @workloads_flag
+@allow_flag
+@click.option("--strict", is_flag=True, help="Exit 1 for what only may hurt, too.")
 @click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text")
 @kubectl_flags
 def preflight(
-    files: Sequence[str], crds: Sequence[str], workloads: Sequence[str], output: str, **access: Any
+    files: Sequence[str],
+    crds: Sequence[str],
+    workloads: Sequence[str],
+    output: str,
+    allowed: Sequence[str],
+    strict: bool,
+    **access: Any,
 ) -> int:
-    """Compare the next release with the cluster. Exit 1 if it could hurt the pods that run now."""
+    """Compare the next release with the cluster. Exit 1 if it will hurt what runs now."""
     from truready.operate.preflight import command
 
     streams = read_streams(files or ["-"]), read_streams(crds)
-    run = command.preflight(Access(**access), *streams, workloads, as_json=output == "json")
+    run = command.preflight(
+        Access(**access),
+        *streams,
+        workloads,
+        as_json=output == "json",
+        strict=strict,
+        allowed=allowed,
+    )
     return 0 if asyncio.run(run) else 1
 
 

@@ -55,7 +55,7 @@ class Counts:
 
 @dataclass(frozen=True)
 class Baseline:
-    """What one leader has summed up of its own term. docs/comparison.md has the stored format."""
+    """What one leader has summed up of its own term. docs/formats.md has the stored format."""
 
     revision: str
     #: Tells one term from the next.

@@ -1,6 +1,6 @@
 """The JSON of `/status`, for the sidecar that writes it and the commands that read it.
 
-docs/sidecar.md says what each key means. A reader keeps the keys that a later release has added.
+docs/formats.md says what each key means. A reader keeps the keys that a later release has added.
 """
 
 from typing import Literal, NotRequired
@@ -36,6 +36,7 @@ class Handover(TypedDict):
     #: The revision needs proof.
     opposed: bool
     trial: Literal["asking", "leading"] | None
+    restartsAsPlanned: NotRequired[bool]
 
 
 @_open

@@ -165,7 +165,7 @@ def _order(drafted: _Drafted, choices: Choices) -> Order:
         summary.remarks.append(f"The sidecar takes the node's ports {port} and {port + 1}")
     lease = load_policy(text, f"the draft for {label}").lease
     is_forced = lease and lease.handover == "forced" and not options.observe
-    if is_forced and found.election and not choices.keep_replicas:
+    if is_forced and found.election and choices.adds_standby:
         summary.changes += add_standby(patch, found.subject, found.election)
     if lease and not choices.handover and not lease.handover:
         summary.gaps.append("no trial as leader, which --handover would add")

@@ -1,22 +1,34 @@
-"""An injection as files for kustomize or Flux, which keep the manifests themselves untouched."""
+"""An injection as files for kustomize or Flux, which keep the manifests themselves untouched.
+
+The files outlive the chart that they were made from, so their patches merge by name.
+"""
 
 import re
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import yaml
 
 from truready.errors import InputError
+from truready.manifests.helm_release import HelmRelease
 from truready.manifests.inject.workloads import Injection
+from truready.manifests.names import fitted, metadata
 from truready.manifests.options import INJECTED
 from truready.manifests.patch import Edit, Json, Patch, at, pointer
 from truready.manifests.text.tree import copied
 
-_HEAD = "# Written by `truready inject`. Run that again for each new chart; --check tells when.\n"
+SIGNATURE = "# Written by `truready inject`."
+#: Saved output has a ConfigMap of this name, followed by the workload's. If the patch comes to
+#: select nothing, that is what is left to say that there should be a sidecar.
+EXPECTS = "truready-expects."
+
+_HEAD = f"{SIGNATURE} Run that again to change it; --check tells if it would.\n"
 _OBJECTS = "objects.yaml"
 
 
-def files(injection: Injection, output: Literal["kustomize", "flux"]) -> dict[str, str]:
+def files(
+    injection: Injection, output: Literal["kustomize", "flux"], release: HelmRelease | None
+) -> dict[str, str]:
     """Return each file's text by its name."""
     if not injection.edits:
         raise InputError("there is nothing to write, since nothing was injected")
@@ -25,6 +37,7 @@ def files(injection: Injection, output: Literal["kustomize", "flux"]) -> dict[st
     for found in objects:
         del found["metadata"]["annotations"][INJECTED]
         found["metadata"] = {key: value for key, value in found["metadata"].items() if value}
+    objects += [_expectation(workload, injection.namespace) for workload, _ in injection.edits]
     version, kind = (
         ("v1alpha1", "Component") if output == "kustomize" else ("v1beta1", "Kustomization")
     )
@@ -34,20 +47,53 @@ def files(injection: Injection, output: Literal["kustomize", "flux"]) -> dict[st
     if output == "kustomize":
         index["patches"] = patches
     else:
-        renderers = [{"kustomize": {"patches": patches}}]
-        documents["post-renderers.yaml"] = [{"spec": {"postRenderers": renderers}}]
+        renderers = [*(release.renderers if release else []), {"kustomize": {"patches": patches}}]
+        head = release.identity if release else {}
+        documents["post-renderers.yaml"] = [head | {"spec": {"postRenderers": renderers}}]
     return {name: _HEAD + _dump(*found) for name, found in documents.items()}
 
 
-def _patch(workload: Json, edits: list[Edit]) -> Json:
-    metadata = workload["metadata"]
-    target = {
-        "group": workload.get("apiVersion", "apps/v1").partition("/")[0],
-        "kind": workload["kind"],
-        "name": re.sub(r"\.", r"\\.", metadata["name"]),
-        **({"namespace": metadata["namespace"]} if metadata.get("namespace") else {}),
+def _expectation(workload: Json, namespace: str | None) -> Json:
+    own = workload["metadata"]
+    return {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": metadata(
+            fitted(EXPECTS + own["name"]), own.get("namespace") or namespace or ""
+        ),
+        "data": {"workload": f"{workload['kind'].lower()}/{own['name']}"},
     }
-    return {"target": target, "patch": _dump(list(_operations(workload, edits)))}
+
+
+def _patch(workload: Json, edits: list[Edit]) -> Json:
+    own, version = workload["metadata"], workload.get("apiVersion", "apps/v1")
+    target = {
+        "group": version.partition("/")[0],
+        "kind": workload["kind"],
+        "name": re.sub(r"\.", r"\\.", own["name"]),
+        **({"namespace": own["namespace"]} if own.get("namespace") else {}),
+    }
+    if target["group"] != "apps":  # kustomize has no schema by which to merge a Rollout's lists
+        return {"target": target, "patch": _dump(list(_operations(workload, edits)))}
+    edited = Patch(workload)
+    for edit in edits:
+        edited.set(edit.path, edit.value)
+    head = {"apiVersion": version, "kind": workload["kind"], "metadata": {"name": own["name"]}}
+    return {"target": target, "patch": _dump(head | _difference(workload, edited.result))}
+
+
+def _difference(old: Any, new: Any) -> Any:
+    """Return the strategic merge patch. An injection never removes an item from a list."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        changed = {
+            key: _difference(old.get(key), new[key]) for key in new if old.get(key) != new[key]
+        }
+        return changed | dict.fromkeys(key for key in old if key not in new)
+    if isinstance(old, list) and all(isinstance(item, dict) and "name" in item for item in new):
+        pairs = zip(old, new, strict=False)
+        changed_items = [{"name": b["name"]} | _difference(a, b) for a, b in pairs if a != b]
+        return [*changed_items, *new[len(old) :]]
+    return new
 
 
 def _operations(workload: Json, edits: list[Edit]) -> Iterator[Json]:

@@ -30,6 +30,10 @@ def events_of(manifest: Manifest) -> set[str]:
         return {name.strip().lower() for text in listed if text for name in text.split(",")}
 
 
+def runs_on_upgrade(manifest: Manifest) -> bool:
+    return bool(events_of(manifest) & (_ON_APPLY - {"pre-install", "post-install"}))
+
+
 def is_post_rendering(streams: Sequence[Stream]) -> bool:
     """Whether Helm 4 has sent the input, and will read the output. Helm 3 sends no hook."""
     return any(_POST_RENDER_ANNOTATION in m.text for stream in streams for m in stream.manifests)

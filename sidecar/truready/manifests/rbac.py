@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from truready.checks.webhook import IS_WEBHOOK
@@ -41,10 +42,11 @@ def manifests(
     """Return a role and its binding for each scope that needs one, and then the fence.
 
     Workloads can share an account, so the name tells them apart, or else their rules do.
+    `inject` gives it as KIND:NAME.
     """
     rules = {namespace: common_rules()}
     for policy, check in ((p, check) for p in policies for check in p.checks):
-        for place, rule in _needs(check, policy, namespace):
+        for place, rule in _needs(check, policy, namespace, workload or ""):
             if rule not in rules.setdefault(place, []):
                 rules[place].append(rule)
     granted = sorted(json.dumps([place, rule]) for place in rules for rule in rules[place])
@@ -82,9 +84,10 @@ def bound_role(name: str, place: str, rules: object, namespace: str, account: st
     ]
 
 
-def _needs(check: Check, policy: Policy, home: str) -> Iterator[tuple[str, Json]]:
+def _needs(check: Check, policy: Policy, home: str, workload: str) -> Iterator[tuple[str, Json]]:
     """Yield each rule with its namespace, or with an empty text for the whole cluster."""
     scope = check.scope(home, policy.lease.lease if policy.lease else "")
+    scope = replace(scope, workload=workload.partition(":")[2])
     for rule in (*check.rules, *WORKLOAD_RULES):
         if not as_value(rule.when).of(scope):
             continue

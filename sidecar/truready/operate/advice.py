@@ -5,7 +5,8 @@ from truready_controller.kube import Json
 
 
 def advise(report: Json) -> Json:
-    return {"wait": why_wait(report), "undo": _undo(report), "warnings": _warnings(report)}
+    undo = way_back(report) if fallback_of(report) and _has_failed(report) else ""
+    return {"wait": why_wait(report), "undo": undo, "warnings": _warnings(report)}
 
 
 def why_wait(report: Json) -> str:
@@ -13,7 +14,7 @@ def why_wait(report: Json) -> str:
 
     To make room for it, a Deployment removes its oldest unavailable pods first.
     """
-    if not (fallback := _fallback(report)):
+    if not (fallback := fallback_of(report)):
         return ""
     for pod in _pods(report, fallback["hash"]):
         # kubelet acts on a failing probe some seconds late.
@@ -28,7 +29,7 @@ def why_wait(report: Json) -> str:
     return ""
 
 
-def _fallback(report: Json) -> Json | None:
+def fallback_of(report: Json) -> Json | None:
     """Return the old revision that keeps things working: a proven one, or one with no handover."""
     rollout = report["rollout"] or {}
     old = [
@@ -39,12 +40,28 @@ def _fallback(report: Json) -> Json | None:
     return max(proven or untried, key=lambda r: (r["available"], r["number"]), default=None)
 
 
-def _undo(report: Json) -> str:
-    """A plain `undo` goes to the revision before, which may have failed too."""
-    rollout, fallback = report["rollout"], _fallback(report)
+def _has_failed(report: Json) -> bool:
+    rollout = report["rollout"]
+    return rollout["state"] == "stalled" or "failed" in _standings(report, rollout["revision"])
+
+
+def way_back(report: Json) -> str:
+    """Only the tool that applied a release takes back its Roles and its config too.
+
+    A plain `undo` or `rollback` goes to the revision before, which may have failed as well.
+    """
+    applier, fallback = report.get("applier"), fallback_of(report)
+    if applier and applier["tool"] != "Helm":
+        source = f"Flux's {applier['name']}" if applier["name"] else applier["tool"]
+        return f"revert the commit; {source} applies this workload"
+    if applier:
+        release = f"{applier['name']} -n {applier['namespace']}"
+        if applier.get("revision"):
+            return (
+                f"helm rollback {applier['name']} {applier['revision']} -n {applier['namespace']}"
+            )
+        return f"helm rollback, to the last good revision in `helm history {release}`"
     if not fallback:
-        return ""
-    if rollout["state"] != "stalled" and "failed" not in _standings(report, rollout["revision"]):
         return ""
     kind, _, name = report["target"].partition("/")
     if kind == "rollout":

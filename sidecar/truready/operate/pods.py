@@ -2,11 +2,18 @@
 
 from truready.core.status import Check, Comparison, Handover, Status
 from truready.core.verdict import UNCONFIRMED_CODE
+from truready.operate.causes import is_lost_election
 from truready_controller.kube import Json
 
 #: The codes of reasons that quote the controller's own error.
 _TELLING = ("PhaseFailed", "PhaseFailedBefore")
 _SILENT = (UNCONFIRMED_CODE, "NoQueues", "NoObjects", "WebhookUncompared")
+
+
+def newest_pods(report: Json) -> list[Json]:
+    """Return the pods of the revision that is being rolled out, or all if that is not known."""
+    newest = report["rollout"]["revision"]
+    return [p for p in report["pods"] if newest in (None, p["revision"]) and not p["leaving"]]
 
 
 def status_of(pod: Json) -> Status | None:
@@ -20,7 +27,24 @@ def checks_of(pod: Json) -> list[Check]:
 
 
 def failing(pod: Json) -> list[Check]:
-    return [c for c in checks_of(pod) if c["state"] in ("failing", "pending", "excused")]
+    checks = [] if restarts_as_planned(pod) else checks_of(pod)
+    return [c for c in checks if c["state"] in ("failing", "pending", "excused")]
+
+
+def troubles_of(pod: Json) -> list[str]:
+    """Return what kubelet and the controller's log say."""
+    return [] if restarts_as_planned(pod) else [*pod["troubles"], *filter(None, [_log_of(pod)])]
+
+
+def _log_of(pod: Json) -> str:
+    return f"its log says: {pod['cause']}" if pod.get("cause") else ""
+
+
+def restarts_as_planned(pod: Json) -> bool:
+    """A forced trial makes the old leader exit. Its log shows if anything else has."""
+    handover, cause = handover_of(pod), pod.get("cause")
+    is_planned = handover and handover.get("restartsAsPlanned") and not pod["ready"]
+    return bool(is_planned and (not cause or is_lost_election(cause)))
 
 
 def notes_of(pod: Json) -> list[str]:
@@ -56,7 +80,8 @@ def failed_trial_of(pod: Json) -> str:
     """Return why its revision has failed, or an empty text."""
     handover = handover_of(pod)
     if handover and handover["standing"] == "failed":
-        return f"revision {pod['revision']} failed its trial: {handover['reason']}"
+        why = "; ".join(filter(None, [handover["reason"], _log_of(pod)]))
+        return f"revision {pod['revision']} failed its trial: {why}"
     return ""
 
 
@@ -83,4 +108,4 @@ def problem_of(pod: Json) -> str:
     checks = failing(pod)
     # Of a controller that has exited, the phase that last failed says the most.
     checks.sort(key=lambda check: (check["kind"] == "lease", check["code"] not in _TELLING))
-    return "; ".join([*(f"{c['name']}: {c['reason']}" for c in checks[:1]), *pod["troubles"]])
+    return "; ".join([*(f"{c['name']}: {c['reason']}" for c in checks[:1]), *troubles_of(pod)])

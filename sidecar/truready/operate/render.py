@@ -16,8 +16,10 @@ from truready.operate.pods import (
     leads,
     mode_of,
     notes_of,
+    restarts_as_planned,
     standing_of,
     status_of,
+    troubles_of,
 )
 from truready.operate.target import WORKLOADS
 from truready_controller.kube import Json
@@ -32,6 +34,11 @@ _FIXES = {
     "lease": "kubectl -n {namespace} describe lease, and " + _LOGS,
     "policy": "truready validate <the policy>",
     "trial": "roll back, or mend it and run truready retry -n {namespace} {target}",
+}
+#: These say nothing of a certificate.
+_PORT_FIXES = {
+    "PortClosed": "compare the port with the controller's flags and its Service, then " + _LOGS,
+    "TlsTimeout": _LOGS,
 }
 _MODES = {"observing": "only observed", "suspended": "suspended"}
 _COLOURS = {"done": "green", "failed": "red", "running": "yellow"}
@@ -113,8 +120,12 @@ def _pod(pod: Json, report: Json, now: datetime, width: int) -> Iterator[str]:
     if mode in _MODES:
         facts.append(_MODES[mode])
     yield f"  {pod['name']}  {'  '.join(facts)}"
-    for trouble in filter(None, [*pod["troubles"], pod["unknown"]]):
-        yield f"    {style('!', 'yellow')} {trouble}"
+    if restarts_as_planned(pod):
+        yield "    - it restarts as planned, since a forced trial has taken its Lease"
+    for trouble in filter(None, [*troubles_of(pod), pod["unknown"]]):
+        first, *rest = wrap(trouble)
+        yield f"    {style('!', 'yellow')} {first.lstrip()}"
+        yield from rest
     for event in pod.get("events", []):
         age = _span((now - datetime.fromisoformat(event["at"])).total_seconds())
         mark = style("x", "red") if event["type"] == "Warning" else "-"
@@ -172,7 +183,10 @@ def _fix(check: Check, pod: Json, report: Json) -> str:
         kind = "trial"
     if target.partition("/")[0] not in WORKLOADS:
         target = "lease/NAME"
-    return _FIXES.get(kind, f"{_LOGS} --previous" if pod["restarts"] else _LOGS).format(
+    fix = _FIXES.get(kind, f"{_LOGS} --previous" if pod["restarts"] else _LOGS)
+    if kind == "tls" and check["code"] in _PORT_FIXES:
+        fix = f"{_LOGS} --previous" if pod["cause"] else _PORT_FIXES[check["code"]]
+    return fix.format(
         namespace=report["namespace"],
         pod=pod["name"],
         account=pod["serviceAccount"],

@@ -1,38 +1,33 @@
 """Gathers what is known of a workload: from the API, and from each of its pods' sidecars."""
 
 import asyncio
-from http import HTTPStatus
+from dataclasses import asdict
 
-from pydantic import TypeAdapter, ValidationError
-
+from truready.core.applier import applier_of
 from truready.core.pod import revision_of
-from truready.core.status import Status
 from truready.core.workload import KINDS, is_observed, replica_sets_of, selector_of
 from truready.errors import InputError
-from truready.manifests.inject.containers import sidecar_in
 from truready.manifests.patch import at
 from truready.manifests.text.tree import copied
-from truready.operate.advice import advise
+from truready.operate import traces
+from truready.operate.advice import advise, fallback_of
+from truready.operate.asking import FORBIDDEN, UNREACHABLE, ask_sidecar
+from truready.operate.pods import failed_trial_of
+from truready.operate.releases import revision_with
 from truready.operate.target import Target
-from truready.operate.traces import events_of, lease_of, logs_of
-from truready_controller.defaults import HTTP_PORT, SIDECAR_CONTAINER
+from truready_controller.defaults import SIDECAR_CONTAINER
 from truready_controller.kube import TIMEOUT, Json
 from truready_controller.kube.api import Api
-from truready_controller.kube.errors import ApiError
 from truready_controller.kube.paths import resource_path
 from truready_controller.text import one_line
 
-#: Why a pod has no status, for programs.
-NO_SIDECAR, FORBIDDEN, UNREACHABLE = "NoSidecar", "ProxyForbidden", "SidecarUnreachable"
-
 _AT_ONCE = 8
-_STATUS = TypeAdapter(Status)
 
 
 async def gather(api: Api, target: Target, *, logs: bool = False) -> Json:
     """Every text in the report is one printable line."""
     namespace = target.namespace or api.namespace
-    pods_path, rollout = resource_path("v1", "pods", namespace), None
+    pods_path, rollout, owner = resource_path("v1", "pods", namespace), None, None
     if target.kind == "pod":
         pods = [await api.get(f"{pods_path}/{target.name}")]
     elif target.kind == "selector":
@@ -49,17 +44,35 @@ async def gather(api: Api, target: Target, *, logs: bool = False) -> Json:
         async with turns:
             found = await describe_pod(api, pod)
             if found["unknownCode"] in (FORBIDDEN, UNREACHABLE):
-                found["events"] = await events_of(api, pod)
+                found["events"] = await traces.events_of(api, pod)
+                found["troubles"][:0] = await traces.why_not_started(api, pod)
+            if not found["ready"]:
+                is_judged = bool(failed_trial_of(found))
+                found["cause"] = await traces.cause_of(api, pod, running_too=is_judged)
             if logs and not found["ready"]:
-                found["logs"] = await logs_of(api, pod)
+                found["logs"] = await traces.logs_of(api, pod)
             return found
 
     pods.sort(key=lambda pod: pod["metadata"]["creationTimestamp"], reverse=True)
     described = await asyncio.gather(*map(describe, pods))
     report: Json = {"target": str(target), "namespace": namespace, "rollout": rollout}
     if pods and not any(pod["status"] for pod in described):
-        report["lease"] = await lease_of(api, pods[0])
+        report["lease"] = await traces.lease_of(api, pods[0])
+        if owner and rollout:
+            rollout["isFinal"] = await traces.has_final_verdict(api, owner, rollout["revision"])
+    if applier := owner and applier_of(owner):
+        report["applier"] = asdict(applier)
     report = dict(copied(report | {"pods": described}, one_line))
+    return report | {"advice": advise(report)}
+
+
+async def with_helm_revision(api: Api, report: Json) -> Json:
+    """Add the revision to roll back to. That reads Secrets, so it is left until it is needed."""
+    applier, fallback = report.get("applier"), fallback_of(report)
+    if not (applier and applier["tool"] == "Helm" and fallback):
+        return report
+    revision = await revision_with(api, report, fallback["name"])
+    report = report | {"applier": applier | {"revision": revision}}
     return report | {"advice": advise(report)}
 
 
@@ -79,7 +92,7 @@ async def template_source(api: Api, workload: Json) -> Json:
 
 
 async def describe_pod(api: Api, pod: Json, timeout: float = TIMEOUT) -> Json:
-    return _pod(pod) | await _ask_sidecar(api, pod, timeout)
+    return _pod(pod) | await ask_sidecar(api, pod, timeout)
 
 
 def rollout_of(owner: Json) -> Json:
@@ -116,13 +129,13 @@ async def _revisions(api: Api, owner: Json) -> Json:
         return {"revision": owner["status"].get("updateRevision"), "revisions": []}
     path = resource_path("apps/v1", "replicasets", metadata["namespace"])
     listed = await api.get(path, {"labelSelector": selector_of(owner)})
+    sets = replica_sets_of(kind, owner, listed["items"])
     revisions = [
-        {"hash": s.revision, "number": s.number, "wanted": s.replicas, "available": s.available}
-        for s in replica_sets_of(kind, owner, listed["items"])
+        {"hash": s.revision, "name": s.name, "number": s.number}
+        | {"wanted": s.replicas, "available": s.available}
+        for s in sets
     ]
-    number = at(metadata, ("annotations", kind.number_key))
-    newest = (found["hash"] for found in revisions if str(found["number"]) == number)
-    return {"revision": next(newest, None), "revisions": revisions}
+    return {"revision": sets[-1].revision if sets else None, "revisions": revisions}
 
 
 def _pod(pod: Json) -> Json:
@@ -141,6 +154,7 @@ def _pod(pod: Json) -> Json:
         "restarts": sum(container["restartCount"] for container in own),
         "serviceAccount": pod["spec"].get("serviceAccountName", "default"),
         "troubles": troubles,
+        "cause": "",
     }
 
 
@@ -148,34 +162,15 @@ def _trouble(container: Json) -> str:
     waiting = at(container, ("state", "waiting", "reason"))
     ended = at(container, ("state", "terminated")) or at(container, ("lastState", "terminated"))
     parts = [f"is in {waiting}"] if waiting not in (None, "PodInitializing") else []
+    if (
+        parts
+        and waiting != "CrashLoopBackOff"
+        and (why := container["state"]["waiting"].get("message"))
+    ):
+        parts[0] += f" ({why})"
     if ended and ended["exitCode"] and not container["ready"]:
         parts.append(f"last exited with {ended['exitCode']}")
         # kubelet keeps the end of the log. Ours holds no secret, and ends with the cause.
         if container["name"] == SIDECAR_CONTAINER and (log := ended.get("message", "").strip()):
             parts[-1] += f": {log.splitlines()[-1].removeprefix('truready: ')}"
     return f"the container {container['name']} {' and '.join(parts)}" if parts else ""
-
-
-async def _ask_sidecar(api: Api, pod: Json, timeout: float) -> Json:
-    """Return its /status, through the API server, or why there is none."""
-    if not (sidecar := sidecar_in(pod)):
-        return _unknown(NO_SIDECAR, "it has no truready sidecar")
-    ports = {port.get("name"): port["containerPort"] for port in sidecar.get("ports", [])}
-    name = f"{pod['metadata']['name']}:{ports.get('truready-http', HTTP_PORT)}"
-    path = resource_path("v1", "pods", pod["metadata"]["namespace"], f"{name}/proxy/status")
-    try:
-        status = await api.text(path, timeout=timeout)
-    except ApiError as error:
-        if error.status == HTTPStatus.FORBIDDEN:
-            code, why = FORBIDDEN, "access is denied: asking its sidecar needs `get` on pods/proxy"
-        else:
-            code, why = UNREACHABLE, f"its sidecar cannot be reached ({error})"
-        return _unknown(code, why)
-    try:
-        return {"status": _STATUS.validate_json(status), "unknown": "", "unknownCode": ""}
-    except ValidationError:
-        return _unknown(UNREACHABLE, "something other than truready answers on its port")
-
-
-def _unknown(code: str, reason: str) -> Json:
-    return {"status": None, "unknown": reason, "unknownCode": code}

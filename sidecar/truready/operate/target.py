@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from truready.core.workload import KINDS
 from truready.errors import InputError
+from truready_controller.kube import Json
 from truready_controller.kube.errors import ApiError, CredentialsError
 from truready_controller.kube.paths import resource_path
 
@@ -41,6 +42,8 @@ class Access:
     kubeconfig: str | None
     context: str | None
     namespace: str | None
+    #: Keys of a kubeconfig's `cluster` and `user` that Helm's flags have set.
+    overrides: Json | None = None
 
     @contextlib.asynccontextmanager
     async def connect(self) -> AsyncIterator["Api"]:
@@ -48,7 +51,9 @@ class Access:
         from truready_controller.kube.api import Api
 
         try:
-            api = await Api.connect("truready", self.kubeconfig, self.context, as_kubectl=True)
+            api = await Api.connect(
+                "truready", self.kubeconfig, self.context, as_kubectl=True, overrides=self.overrides
+            )
             async with api:
                 api.namespace = self.namespace or api.namespace
                 yield api

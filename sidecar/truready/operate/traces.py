@@ -1,14 +1,17 @@
 """What the cluster shows of a pod without its sidecar's help: Events, the Lease and logs."""
 
 import contextlib
+from dataclasses import dataclass
 
+from truready.core import stalling
 from truready.core.election.record import MARK, entries_of
 from truready.core.pod import revision_of
-from truready.core.policy.lease_options import ANY_LEASE
+from truready.core.policy.lease_options import ANY_LEASE, LeaseOptions
 from truready.core.suspension import workload_name
 from truready.errors import InputError
 from truready.manifests.inject.containers import policy_in
 from truready.manifests.patch import at
+from truready.operate.causes import cause_in, shown_lines
 from truready.policy.load import load_policy
 from truready.settings import Pod
 from truready_controller.defaults import SIDECAR_CONTAINER
@@ -19,21 +22,44 @@ from truready_controller.kube.lease import LeaseRecord, leases_path
 from truready_controller.kube.paths import resource_path
 
 _MOST_EVENTS = 6
-_QUERY = {"tailLines": "20", "limitBytes": str(2**20)}
+_SHOWN_LINES = 20
+#: A panic's message can stand above thousands of stack frames.
+_QUERY = {"tailLines": "5000", "limitBytes": str(2**24)}
+#: By the ID of a container that has been replaced, so that its log is read only once. The log of
+#: one that has just ended is not kept: the status may lag, and that log be its successor's.
+_CAUSES: dict[str, str] = {}
 
 
 async def events_of(api: Api, pod: Json) -> list[Json]:
     """Return the sidecar's last Events, oldest first."""
-    own, found = pod["metadata"], []
-    query = {"fieldSelector": f"involvedObject.uid={own['uid']},source=truready"}
+    return [
+        {"at": e["lastTimestamp"]} | {key: e.get(key, "") for key in ("type", "reason", "message")}
+        for e in (await _events(api, pod, "source=truready"))[-_MOST_EVENTS:]
+    ]
+
+
+async def why_not_started(api: Api, pod: Json) -> list[str]:
+    """A pod's status does not say why it has no sandbox. Only kubelet's Event does."""
+    if "podIP" in pod["status"] or "nodeName" not in pod["spec"]:
+        return []
+    warnings = await _events(api, pod, "source=kubelet,type=Warning")
+    failures = [event for event in warnings if event.get("reason", "").startswith("Failed")]
+    return [f"it cannot start: {event.get('message', '')}" for event in failures[-1:]]
+
+
+async def has_final_verdict(api: Api, workload: Json, revision: str | None) -> bool:
+    """Whether a sidecar has said, by an Event on the workload, that the revision has failed."""
+    events = await _events(api, workload, f"source=truready,reason={stalling.EVENT_REASON}")
+    return any(stalling.revision_in(event.get("message", "")) == revision for event in events)
+
+
+async def _events(api: Api, about: Json, fields: str) -> list[Json]:
+    own, found = about["metadata"], []
+    query = {"fieldSelector": f"involvedObject.uid={own['uid']},{fields}"}
     with contextlib.suppress(ApiError):
         found = (await api.get(resource_path("v1", "events", own["namespace"]), query))["items"]
     found = [event for event in found if event.get("lastTimestamp")]
-    found.sort(key=lambda e: (e["lastTimestamp"], int(e["metadata"]["resourceVersion"])))
-    return [
-        {"at": e["lastTimestamp"]} | {key: e.get(key, "") for key in ("type", "reason", "message")}
-        for e in found[-_MOST_EVENTS:]
-    ]
+    return sorted(found, key=lambda e: (e["lastTimestamp"], int(e["metadata"]["resourceVersion"])))
 
 
 async def lease_of(api: Api, pod: Json) -> Json | None:
@@ -43,42 +69,73 @@ async def lease_of(api: Api, pod: Json) -> Json | None:
         if check := load_policy((policy_in(pod) or "").encode(), own["name"]).lease:
             path = leases_path(check.namespace or own["namespace"])
             if check.lease != ANY_LEASE:
-                return _describe(await api.get(f"{path}/{check.lease}"))
+                return _describe(await api.get(f"{path}/{check.lease}"), check)
             revision = revision_of(own.get("labels", {}))
             query = {
                 "labelSelector": f"{MARK}={workload_name(Pod(own['name'], revision=revision))}"
             }
             if marked := (await api.get(path, query))["items"]:
-                return _describe(max(marked, key=lambda lease: LeaseRecord.of(lease).renewed))
+                return _describe(
+                    max(marked, key=lambda lease: LeaseRecord.of(lease).renewed), check
+                )
     return None
 
 
-def _describe(lease: Json) -> Json:
+def _describe(lease: Json, check: LeaseOptions) -> Json:
     entries = entries_of(lease["metadata"].get("annotations", {}))
     return {
         "name": lease["metadata"]["name"],
         "holder": LeaseRecord.of(lease).holder,
+        "hasHandover": bool(check.handover),
         "revisions": [vars(entry) | {"standing": str(entry.standing)} for entry in entries],
     }
 
 
-async def logs_of(api: Api, pod: Json) -> list[Json]:
+@dataclass(frozen=True)
+class _Log:
+    container: str
+    #: The container's ID, if it has failed.
+    failed: str = ""
+    is_previous: bool = False
+
+    async def read(self, api: Api, pod: Json) -> list[str]:
+        own = pod["metadata"]
+        path = resource_path("v1", "pods", own["namespace"], f"{own['name']}/log")
+        query = _QUERY | {"container": self.container, "previous": str(self.is_previous).lower()}
+        return (await api.text(path, query)).splitlines()
+
+
+def _logs_of(pod: Json) -> list[_Log]:
     """If no container has failed, the logs are those of the pod's own running containers."""
     own = pod["status"].get("containerStatuses", [])
     failed = [
-        (container["name"], key == "lastState")
+        _Log(container["name"], ended.get("containerID", "?"), key == "lastState")
         for container in (*pod["status"].get("initContainerStatuses", []), *own)
         for key in ["state" if "terminated" in container["state"] else "lastState"]
-        if at(container, (key, "terminated", "exitCode"))
+        if (ended := at(container, (key, "terminated"))) and ended["exitCode"]
     ]
     running = [c["name"] for c in own if "running" in c["state"] and c["name"] != SIDECAR_CONTAINER]
-    path = resource_path("v1", "pods", api.namespace, f"{pod['metadata']['name']}/log")
+    return failed or [_Log(name) for name in running]
+
+
+async def cause_of(api: Api, pod: Json, *, running_too: bool) -> str:
+    """Return the telling line of the controller's log. Empty without the right to read that."""
+    for log in _logs_of(pod):
+        if log.container != SIDECAR_CONTAINER and (log.failed or running_too):
+            with contextlib.suppress(ApiError):
+                if cause := _CAUSES.get(log.failed) or cause_in(await log.read(api, pod)):
+                    if log.is_previous:
+                        _CAUSES[log.failed] = cause
+                    return cause
+    return ""
+
+
+async def logs_of(api: Api, pod: Json) -> list[Json]:
     logs = []
-    for name, previous in failed or [(name, False) for name in running]:
-        query = _QUERY | {"container": name, "previous": str(previous).lower()}
+    for log in _logs_of(pod):
         try:
-            lines = (await api.text(path, query)).splitlines()
+            lines = list(shown_lines(await log.read(api, pod), _SHOWN_LINES))
         except ApiError as error:
             lines = [f"(it cannot be read: {error})"]
-        logs.append({"container": name, "exited": bool(failed), "lines": lines})
+        logs.append({"container": log.container, "exited": bool(log.failed), "lines": lines})
     return logs

@@ -3,27 +3,31 @@
 import asyncio
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from http import HTTPStatus
+from typing import Any
 
 import click
 
 from truready.core import status as model
 from truready.core.settling import Queues, Settling, is_evidence
 from truready.errors import InputError
-from truready.operate.advice import why_wait
+from truready.operate.advice import way_back, why_wait
+from truready.operate.asking import FORBIDDEN, NO_SIDECAR
 from truready.operate.pods import (
     awaits_control,
     checks_of,
     comparison_of,
     failed_trial_of,
     leads,
+    newest_pods,
     notes_of,
     problem_of,
     standing_of,
     warnings_of,
 )
-from truready.operate.report import FORBIDDEN, NO_SIDECAR, gather
+from truready.operate.report import gather, with_helm_revision
 from truready.operate.target import Access, Target
 from truready_controller.kube import Json
 from truready_controller.kube.api import Api
@@ -45,8 +49,11 @@ class ReleaseFailed(Exception):
 class Verifier:
     """Takes successive reports, with the time passed in."""
 
-    def __init__(self, settle: float | None) -> None:
-        self._settle = settle
+    def __init__(
+        self, settle: float | None, excused: Collection[str] = (), *, rolls_back: bool = False
+    ) -> None:
+        """`excused` names checks that do not count. A rollback need wait for no old pod."""
+        self._settle, self._excused, self._rolls_back = settle, excused, rolls_back
         self._term: object = None
         self._since = 0.0
         self._safe_since = math.inf
@@ -64,11 +71,11 @@ class Verifier:
         rollout = report["rollout"]
         if not rollout["observed"]:
             return "Kubernetes has not yet taken up the change"
-        pods = [
-            p
-            for p in report["pods"]
-            if rollout["revision"] in (None, p["revision"]) and not p["leaving"]
-        ]
+        pods = newest_pods(report)
+        for status in filter(None, (pod["status"] for pod in pods)):
+            status["checks"] = [c for c in status["checks"] if c.get("name") not in self._excused]
+        if entry := _recorded(report):
+            return self._by_the_record(entry, report)
         for pod in pods:
             if pod["unknownCode"] in (NO_SIDECAR, FORBIDDEN):
                 raise InputError(f"cannot verify {pod['name']}: {pod['unknown']}")
@@ -85,8 +92,7 @@ class Verifier:
             self.cannot_tell = rollout["state"] != "stalled"
             return f"{pod['name']}: {_doubt(pod)}"
         if rollout["state"] != "complete" or not pods:
-            counts = "{updated} of {wanted} updated, {available} available".format(**rollout)
-            return f"the rollout is {rollout['state']}: {counts}"
+            return _state_of(rollout)
         for pod in pods:
             if (comparison := comparison_of(pod)) and comparison["worse"]:
                 raise ReleaseFailed(f"{pod['name']} does worse than before: {comparison['worse']}")
@@ -107,11 +113,28 @@ class Verifier:
             self._since = now
         return self._settling(leader, now - self._since)
 
+    def _by_the_record(self, entry: Json, report: Json) -> str:
+        """No sidecar can be asked, but the Lease has the verdict of the revision's trial."""
+        rollout = report["rollout"]
+        if entry["standing"] == "failed":
+            causes = [
+                pod["cause"] for pod in report["pods"] if pod["revision"] == entry["revision"]
+            ]
+            why = "; its log says: ".join([entry["reason"], *filter(None, causes[:1])])
+            self.failure = f"revision {entry['revision']} failed its trial: {why}"
+            if rollout["isFinal"] and (self._rolls_back or not why_wait(report)):
+                raise ReleaseFailed(self.failure)
+            return f"{self.failure}; that may yet be withdrawn, or it is not yet safe to push"
+        if rollout["state"] != "complete":
+            return _state_of(rollout)
+        self.cannot_tell = entry["standing"] != "proven"
+        return "no sidecar can be asked, and the Lease shows no proof" if self.cannot_tell else ""
+
     def _fail_once_safe(self, failure: str, report: Json, now: float) -> str:
         """A pipeline pushes its next release as soon as this one is reported."""
         wait = why_wait(report)
         self._safe_since = math.inf if wait else min(self._safe_since, now)
-        if now - self._safe_since >= _STEADY:
+        if self._rolls_back or now - self._safe_since >= _STEADY:
             raise ReleaseFailed(failure)
         return f"{failure}; it is not yet safe to push" + (f": {wait}" if wait else "")
 
@@ -135,6 +158,23 @@ class Verifier:
         return f"{subject}, and must stay well for {settling.longest:g}s"
 
 
+def _recorded(report: Json) -> Json | None:
+    """A report has the Lease only if no sidecar has answered."""
+    lease, revision = report.get("lease"), report["rollout"]["revision"]
+    is_unprotected = any(pod["unknownCode"] == NO_SIDECAR for pod in report["pods"][:1])
+    if is_unprotected or not (lease and lease["hasHandover"] and revision):
+        return None
+    entries = (entry for entry in lease["revisions"] if entry["revision"] == revision)
+    entry = next(entries, {"revision": revision, "standing": "unproven"})
+    has_troubles = any(pod["troubles"] for pod in report["pods"] if pod["revision"] == revision)
+    return entry if entry["standing"] == "failed" or not has_troubles else None
+
+
+def _state_of(rollout: Json) -> str:
+    counts = "{updated} of {wanted} updated, {available} available".format(**rollout)
+    return f"the rollout is {rollout['state']}: {counts}"
+
+
 def _queues(shown: model.Queues | None) -> Queues | None:
     if shown is None:
         return None
@@ -152,7 +192,9 @@ def outcome(report: Json, well_for: float) -> str:
     pods = [pod for pod in report["pods"] if not pod["leaving"]]
     comparisons = list(filter(None, map(comparison_of, pods)))
     said = "its checks pass. No work was seen."
-    if well_for:
+    if report.get("lease"):
+        said = "the Lease records it as proven. No sidecar could be asked."
+    elif well_for:
         said = f"has stayed well for {well_for:.0f}s."
     elif any(comparison["sawWork"] for comparison in comparisons):
         said = "works."
@@ -160,23 +202,44 @@ def outcome(report: Json, well_for: float) -> str:
     return " ".join([said, *(f"{note[0].upper()}{note[1:]}." for note in notes)])
 
 
+@dataclass(frozen=True)
+class Conclusion:
+    works: bool
+    text: str
+    notes: Sequence[str] = ()
+    #: The last one, with the way back if the release has failed. Empty if there never was one.
+    report: Json = field(default_factory=dict)
+
+
 async def verify(access: Access, target: Target, timeout: float, settle: float | None) -> bool:
     async with access.connect() as api:
-        return await follow(api, target, timeout, settle)
+        return await follow_aloud(api, target, timeout, Verifier(settle))
+
+
+async def follow_aloud(api: Api, target: Target, timeout: float, verifier: Verifier) -> bool:
+    began = time.monotonic()
+
+    def show(obstacle: str) -> None:
+        click.echo(f"{time.monotonic() - began:4.0f}s  {obstacle}", err=True)
+
+    found = await follow(api, target, timeout, verifier, show)
+    for note in found.notes:
+        click.echo(f"note: {note}", err=True)
+    if found.report and not found.works and (undo := way_back(found.report)):
+        click.echo(f"the way back: {undo}", err=True)
+    click.echo(found.text)
+    return found.works
 
 
 async def follow(
-    api: Api, target: Target, timeout: float, settle: float | None, excused: Collection[str] = ()
-) -> bool:
-    """Return whether the release works. Raises InputError or ApiError if that cannot be told."""
-    verifier, began, last, refused_since = Verifier(settle), time.monotonic(), "", math.inf
+    api: Api, target: Target, timeout: float, verifier: Verifier, show: Callable[[str], None]
+) -> Conclusion:
+    """`show` gets each new obstacle. Raises InputError or ApiError if nothing can be told."""
+    began, last, refused_since, report = time.monotonic(), "", math.inf, dict[str, Any]()
     while True:
         well_for = 0.0
         try:
-            report = await gather(api, target)
-            for status in filter(None, (pod["status"] for pod in report["pods"])):
-                status["checks"] = [c for c in status["checks"] if c["name"] not in excused]
-            obstacle = verifier.obstacle(report, time.monotonic())
+            obstacle = verifier.obstacle(report := await gather(api, target), time.monotonic())
             cannot_tell, well_for, refused_since = verifier.cannot_tell, verifier.well_for, math.inf
         except Unanswered as error:
             obstacle, cannot_tell = verifier.failure or str(error), not verifier.failure
@@ -185,25 +248,23 @@ async def follow(
                 if time.monotonic() >= min(refused_since + _LOGIN_DOUBT, began + timeout):
                     raise
         except ReleaseFailed as error:
-            click.echo(f"{target} has failed: {error}")
-            return False
+            return await _failed(api, f"{target} has failed: {error}", report)
         waited = time.monotonic() - began
         # A timeout that is shorter than the default settling is no fault of the release.
         if not obstacle or (waited >= timeout and well_for):
-            for note in dict.fromkeys(note for pod in report["pods"] for note in notes_of(pod)):
-                click.echo(f"note: {note}", err=True)
-            if obstacle:
-                click.echo(f"note: the time ran out early; {obstacle}", err=True)
-            click.echo(
-                f"{target} is rolled out, and {outcome(report, well_for if obstacle else 0)}"
-            )
-            return True
+            notes = list(dict.fromkeys(note for pod in report["pods"] for note in notes_of(pod)))
+            notes += [f"the time ran out early; {obstacle}"] if obstacle else []
+            text = f"{target} is rolled out, and {outcome(report, well_for if obstacle else 0)}"
+            return Conclusion(True, text, notes, report)
         if waited >= timeout and cannot_tell:
             raise InputError(f"cannot tell whether {target} works: {obstacle}")
         if waited >= timeout:
-            click.echo(f"{target} is not verified after {timeout:g}s: {obstacle}")
-            return False
+            text = f"{target} is not verified after {timeout:.0f}s: {obstacle}"
+            return await _failed(api, text, report)
         if obstacle != last:
-            click.echo(f"{waited:4.0f}s  {obstacle}", err=True)
-        last = obstacle
+            show(last := obstacle)
         await asyncio.sleep(_PERIOD)
+
+
+async def _failed(api: Api, text: str, report: Json) -> Conclusion:
+    return Conclusion(False, text, report=await with_helm_revision(api, report) if report else {})

@@ -1,4 +1,4 @@
-"""The one file under --state-dir. docs/sidecar.md has its format."""
+"""The one file under --state-dir. docs/formats.md has its format."""
 
 import contextlib
 import hashlib

@@ -1,11 +1,11 @@
 """Follows the mounted ConfigMap of `truready suspend`."""
 
-import asyncio
 import contextlib
 from pathlib import Path
 
 from truready.core import suspension
 from truready.core.events import SwitchSeen
+from truready.runtime.jobs import tick
 from truready.runtime.store import Store
 from truready.settings import Pod
 
@@ -31,5 +31,5 @@ class Switch:
 
     async def run(self) -> None:
         while True:
-            await asyncio.sleep(_PERIOD)
+            await tick(_PERIOD)
             self.look()

@@ -21,6 +21,7 @@ from truready.core.workload import (
     workload_of,
 )
 from truready.runtime.jobs import RETRY, Context, Job, api_finding, pause
+from truready.runtime.verdict import VerdictWriter
 from truready_controller.kube import Json, Query
 from truready_controller.kube.errors import ApiError, Refused
 from truready_controller.kube.lease import only
@@ -36,14 +37,17 @@ def jobs(policy: Policy, context: Context) -> Iterator[Job]:
     lease = policy.lease
     is_of_use = context.pod.uid and (lease or policy.has_gate)
     if context.cluster and (policy.acts_on_pods or policy.asks_old_pods or is_of_use):
-        yield Job([], WorkloadWatcher(policy, context).run)
+        writer = VerdictWriter(context) if context.store.handover else None
+        yield Job([], WorkloadWatcher(policy, context, writer).run)
+        if writer:
+            yield Job([], writer.run)
     elif lease:
         context.store.post(events.WorkloadSeen(Workload("")))
 
 
 class WorkloadWatcher:
-    def __init__(self, policy: Policy, context: Context) -> None:
-        self._lease, self._context = policy.lease, context
+    def __init__(self, policy: Policy, context: Context, writer: VerdictWriter | None) -> None:
+        self._lease, self._writer = policy.lease, writer
         self._api, self._store, self._pod = context.api, context.store, context.pod
         self._own = Peer(self._pod.name, self._pod.revision)
         self._kind: Kind | None = None
@@ -133,6 +137,8 @@ class WorkloadWatcher:
             listed = await self._api.get(path, {"labelSelector": selector_of(items[0])})
             self._sets = replica_sets_of(self._kind, items[0], listed["items"])
         self._found = items[0]
+        if self._writer:
+            self._writer.see(self._kind, self._found, self._sets)
         self._post()
 
     async def _see_pods(self, change: str, items: list[Json]) -> None:

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from truready import early_port
 from truready.core.policy.model import Policy
 from truready.runtime.store import Store
 from truready.serve.connections import BACKLOG, BoundedServer, Handler
@@ -81,7 +82,12 @@ async def serve_http(handle: Handler, address: Address) -> AsyncIterator[None]:
     await runner.setup()
     try:
         with port_errors("--http", address):
-            await web.TCPSite(runner, address.host or None, address.port, backlog=BACKLOG).start()
+            if opened := early_port.take(address.host, address.port):
+                await web.SockSite(runner, opened, backlog=BACKLOG).start()
+            else:
+                await web.TCPSite(
+                    runner, address.host or None, address.port, backlog=BACKLOG
+                ).start()
         yield
     finally:
         await runner.cleanup()

@@ -97,6 +97,7 @@ def _handover(handover: HandoverStatus) -> model.Handover:
         "reason": entry.reason,
         "opposed": handover.needs_proof,
         "trial": ("leading" if trial.holder else "asking") if trial else None,
+        "restartsAsPlanned": handover.restarts_as_planned,
     }
 
 

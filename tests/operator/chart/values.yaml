@@ -17,6 +17,9 @@ env: []
 extraRules: []
 statusVerbs: [update]
 
+# Adds a pre-delete hook.
+uninstallHook: false
+
 group: example.com
 crd:
   # When false, Helm leaves the cluster's CRD as it is, as it does with one in crds/.

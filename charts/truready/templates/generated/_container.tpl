@@ -45,7 +45,6 @@ minReadySeconds: {{ dig "minReadySeconds" 30 $values }}
     periodSeconds: 2
     timeoutSeconds: 6
     failureThreshold: 2
-    initialDelaySeconds: 2
   livenessProbe:
     httpGet:
       path: "/healthz"

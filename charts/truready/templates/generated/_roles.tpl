@@ -52,6 +52,14 @@
       "names" (list)
       "namespaces" $home) }}
   {{- end }}
+  {{- if (dig "handover" "" $check) }}
+    {{- include "truready.rule" (dict
+      "verbs" (list "patch")
+      "resource" "deployments/status.apps"
+      "url" ""
+      "names" (or (list) (list))
+      "namespaces" $home) }}
+  {{- end }}
 {{- end }}
 {{- if hasKey $check "tls" }}
   {{- if (dig "webhook" "" $check) }}

@@ -15,6 +15,7 @@ from truready.core.election.record import SKIPPED_CODE, Entry, Record, Standing,
 from truready.core.election.trial import (
     Confirming,
     Control,
+    Failed,
     Health,
     Inputs,
     Leaving,
@@ -50,6 +51,8 @@ _AFTERMATH = 15.0
 _LONGEST_UNHEALTHY = 600.0
 #: The leader of a shorter Lease is drained at once, since kubelet takes 4 s to act on a probe.
 _LONG_LEASE = 30
+#: A leader that a forced trial has stopped should be Ready again within this many seconds.
+_PLANNED_RESTART = 60.0
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,13 @@ class HandoverStatus:
     verdicts: Mapping[str, int]
     #: The old pods that a trial would protect, for the `tls` checks to compare this pod with.
     protected: tuple[Peer, ...]
+    protected_revisions: frozenset[str]
+    #: The revision has failed, and no control can still withdraw that.
+    is_final: bool
+    #: A forced trial has just taken the Lease from this pod, whose controller exits for that.
+    restarts_as_planned: bool
+    #: It would ask for a trial, but must first see which Leases its pod holds by now.
+    awaits_list: bool
 
 
 class Handover:
@@ -98,7 +108,8 @@ class Handover:
         #: By each `tls` check that has compared: what the old pods cannot serve, if anything.
         self._old_pods_lack: dict[str, str] = {}
         self._awaits_comparison = False
-        self._recovering_since = math.inf
+        self._recovering_since = self._failed_since = self._wanted_since = math.inf
+        self._fenced_at = -math.inf
         #: Why the handover's last request failed, if it did.
         self._refusal: Failure | None = None
         self._is_suspended = False
@@ -145,11 +156,15 @@ class Handover:
         self._recovering_since = min(self._recovering_since, now) if self._recovering else math.inf
         self._follow_the_rollout(is_ready=is_ready)
         self._is_out = self._must_stay_out()
+        self._wanted_since = min(self._wanted_since, now) if self.wants_trial else math.inf
+        if self._is_fenced and self._lease.role is Role.LEADER:
+            self._fenced_at = now
         before = self.state
         self.state, verdict = trial.step(before, self._inputs())
         self._signals &= {Signal.STOPPING}
         if verdict:
             self._verdicts[verdict] += 1
+        self._failed_since = min(self._failed_since, now) if self.record.failed else math.inf
         self._choose_successor(before, verdict)
         self._is_out = self._must_stay_out()
 
@@ -194,7 +209,23 @@ class Handover:
             current,
             self._verdicts,
             tuple(self._protected_pods) if self.needs_proof and not record.failed else (),
+            frozenset(self.protected_revisions),
+            self._is_final,
+            self._now - self._fenced_at < _PLANNED_RESTART,
+            self._awaits_list,
         )
+
+    @property
+    def _is_final(self) -> bool:
+        """Only the pod that had the trial knows of its control. Its siblings wait that out."""
+        workload = self._lease.workload
+        if not (isinstance(self.state, Failed) and self.needs_proof and workload):
+            return False
+        if self._is_suspended or workload.newer:
+            return False
+        is_alone = len(workload.pods_of([self.record.revision])) == 1
+        is_over = self._now - self._failed_since > trial.longest_control(self._lease.duration)
+        return bool(self._verdicts["failed"]) or is_alone or is_over
 
     # Whether there is anything to protect.
 
@@ -267,8 +298,13 @@ class Handover:
     def _may_ask(self) -> bool:
         if not self.wants_trial or self._awaits_comparison or not self._health.review.is_prepared:
             return False
-        is_its_turn = self._is_reserved_for_me or not self._waits_for
+        is_its_turn = self._is_reserved_for_me or not (self._waits_for or self._awaits_list)
         return self._mode != "forced" or bool(self._is_fence_in_force and is_its_turn)
+
+    @property
+    def _awaits_list(self) -> bool:
+        """A release may elect on another Lease. Stopping the old leader would then gain nothing."""
+        return self._wanted_since < math.inf and not self._lease.is_found_since(self._wanted_since)
 
     @property
     def _recovering(self) -> str:
@@ -295,6 +331,11 @@ class Handover:
     @property
     def _is_reserved_for_another(self) -> bool:
         return self.record.reserved_for(self._now) not in ("", self._name)
+
+    @property
+    def _is_fenced(self) -> bool:
+        hold = self.record.holds.next(self._now)
+        return bool(hold and hold.mode == "forced" and self._is_reserved_for_another)
 
     @property
     def excluded(self) -> bool:
@@ -537,12 +578,10 @@ class Handover:
         for pod in (pod for pod in ready if pod.revision in workload.newer):
             if (entry := self.record.entry_of(pod.revision)) and entry.is_skipped:
                 return Failure("Superseded", one_line(f"{pod.name} takes over: {entry.reason}"))
-        hold = self.record.holds.next(self._now)
-        is_fenced = hold and hold.mode == "forced" and self._is_reserved_for_another
         exits_soon = lease.duration < _LONG_LEASE or lease.overdue(self._now)
         if (
             ready
-            and is_fenced
+            and self._is_fenced
             and exits_soon
             and lease.role is Role.LEADER
             and not self.needs_proof

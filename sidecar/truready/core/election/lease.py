@@ -77,6 +77,7 @@ class LeaseView:
         self.unread_since: float | None = None
         self.duration = _USUAL_DURATION
         self._ever_seen = False
+        self._listed_at = -math.inf
         self._seen_at: float | None = None
         self._changed_at = -math.inf
         self._changed_clock = 0.0
@@ -111,6 +112,7 @@ class LeaseView:
 
     def see_all(self, listed: LeasesListed, now: float) -> None:
         self._discovery.see(listed, self.pod_of, now)
+        self._listed_at = now
         if self._check.lease != ANY_LEASE:
             return
         found = self._discovery.choose(self.found, self._pod.revision)
@@ -118,6 +120,11 @@ class LeaseView:
             # Its first reading is still to come, so it is not yet known who leads.
             self.found, self.is_ours, self.record = found, bool(found), None
             self._ever_seen, self._seen_at, self.meta = False, None, LeaseMeta()
+
+    def is_found_since(self, moment: float) -> bool:
+        """Whether the Lease is named, or a list since then has left no doubt which it is."""
+        is_settled = self._listed_at > moment and not self._discovery.is_looking
+        return self._check.lease != ANY_LEASE or is_settled
 
     def marks(self) -> Iterator[MarkLease]:
         """Yield the labels that "*" should set or take off."""

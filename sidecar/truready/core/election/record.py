@@ -1,4 +1,4 @@
-"""The handover record in a Lease's annotations. docs/protocol.md has its format."""
+"""The handover record in a Lease's annotations. docs/formats.md has its format."""
 
 import json
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""When a sidecar may release the Lease for its controller. docs/release.md has the argument."""
+"""When a sidecar may release the Lease for its controller. docs/formats.md has the argument."""
 
 import math
 from collections import deque
@@ -16,7 +16,9 @@ from truready_controller.kube.lease import LeaseRecord
 
 #: Seconds between looks at the sockets. A release can win the Lease and panic within 10 ms.
 WHILE_VACANT = 0.005
-_AS_LEADER, _AS_STANDBY = 0.25, 1.0
+#: There is a look after each write of the Lease anyway, which at rest is all that a proof needs.
+#: In a rollout a new process may win soon, and its sockets must have been seen before that.
+_IN_A_ROLLOUT, _AT_REST = 0.5, 5.0
 _RECENT = 2.0
 _MOST_CLOSED = 64
 
@@ -75,9 +77,18 @@ class EarlyRelease:
 
     def listeners_period(self, now: float, *, may_win: bool) -> float:
         lease = self._lease
-        if lease.holder:
-            return _AS_LEADER if lease.is_own(lease.holder) else _AS_STANDBY
-        return WHILE_VACANT if may_win and now - self._held_at < lease.duration else _AS_STANDBY
+        if not lease.holder and may_win and now - self._held_at < lease.duration:
+            return WHILE_VACANT
+        is_at_rest = lease.renewing and lease.workload and not lease.workload.rivals
+        return _AT_REST if is_at_rest and not self._awaits_a_look else _IN_A_ROLLOUT
+
+    @property
+    def _awaits_a_look(self) -> bool:
+        """An exit has been reported, and the last look still showed that process's sockets."""
+        elector = self._facts.elector if self._facts else None
+        if not (elector and elector.finished):
+            return False
+        return self._sockets.has_outlived(elector, self._clock.earliest(elector.finished))
 
     def warning(self) -> Failure | None:
         facts, refusal = self._facts, self._refusal

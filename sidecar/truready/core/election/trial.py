@@ -2,7 +2,7 @@
 
 A transition is a function from a state and the inputs to the next state, or to None where it does
 not apply. Its annotations say from which states it leaves, and to which it leads. Where several
-apply, the first in this file wins. docs/handover.md draws them, and a test compares the two.
+apply, the first in this file wins. docs/formats.md draws them, and a test compares the two.
 """
 
 import math
@@ -174,6 +174,14 @@ class TrialTimes:
         grace = self._check.grace_for(duration)
         probation = Settling.of(self._check.probation, duration + 5, has_evidence=self.has_evidence)
         return Limits(grace, grace + self._canary_time, probation)
+
+
+def longest_control(duration: float) -> float:
+    return _wait_for_old_pod(duration) + FIRST_PASS + _RESULT_TIME
+
+
+def _wait_for_old_pod(duration: float) -> float:
+    return max(4 * duration, _OLD_POD_TIME)
 
 
 # What a transition may look at.
@@ -410,7 +418,7 @@ def control_ends(state: Control, given: Inputs) -> Failed | None:
     """Another revision's trial would make the old leader exit, which says nothing about it."""
     if given.record.reserved_for(given.now) not in ("", *(pod.name for pod in given.old_pods)):
         return Failed()
-    limit = state.seconds if state.leader else max(4 * given.lease.duration, _OLD_POD_TIME)
+    limit = state.seconds if state.leader else _wait_for_old_pod(given.lease.duration)
     does_better = not state.is_exit and given.health.review.is_shared is False
     return Failed() if does_better or given.lease.clock - state.since > limit else None
 

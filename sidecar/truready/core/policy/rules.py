@@ -2,7 +2,7 @@
 
 The library chart must grant the same as `truready rbac`, and Helm cannot run Python. So a rule is
 made of values, each of which has a function and a Go template. `make charts` writes the templates
-into the chart, where `$check`, `$home` and `$lease` stand for the three fields of `Scope`.
+into the chart, where `$check`, `$home` and `$lease` stand for those fields of `Scope`.
 """
 
 import hashlib
@@ -22,6 +22,8 @@ class Scope:
     home: str = ""
     #: The name of the policy's Lease.
     lease: str = ""
+    #: The name of the pod's workload, which only `inject` knows for sure.
+    workload: str = ""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Value:
 
 HOME = Value(lambda scope: scope.home, "$home")
 LEASE = Value(lambda scope: scope.lease, "$lease")
+#: As a rule's `names`: the pod's own workload if that is known, and otherwise all.
+DEPLOYMENT = Value(lambda scope: [scope.workload] if scope.workload else [], "(list)")
 
 
 @dataclass(frozen=True)

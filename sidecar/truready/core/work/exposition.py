@@ -39,6 +39,7 @@ _KNOWN = {
         f"{_FLYTE}round:error_count",
         f"{_CERT_MANAGER}error_count",
     ],
+    "busy": ["controller_runtime_active_workers"],
     "retries": [_CLIENT_GO_RETRIES, f"{_PREFIX}{_CLIENT_GO_RETRIES}"],
     "terminal": ["controller_runtime_terminal_reconcile_errors_total"],
     "panics": ["controller_runtime_reconcile_panics_total", f"{_FLYTE}round:panic_unlabeled"],
@@ -166,6 +167,10 @@ def _reading(found: Mapping[str, Mapping[str, _Series]], queue: str) -> Reading:
     totals = {key: series.total for key, series in own.items() if key not in ("answers", "reads")}
     if "running" in own:
         totals["running"] = max([0.0, *own["running"].values])
+    # A live queue gives its items to idle workers at once. So this one has been shut down, as
+    # Kueue's is that makes the first certificate, and what it still holds waits for nobody.
+    if totals.pop("busy", None) == 0 and totals.get("done"):
+        totals["depth"] = 0.0
     # client-go counts every delayed add as a retry, so a true count of errors is preferred.
     if "errors" in own:
         totals.pop("retries", None)

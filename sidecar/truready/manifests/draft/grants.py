@@ -90,7 +90,7 @@ def has_own_writer(bundle: Bundle, config_map: str) -> bool:
     return any(
         (resource, name) == ("configmaps", config_map) and verb in ("update", "patch", "*")
         for kind in ("Role", "ClusterRole")
-        for _, resource, verb, name in bundle.read(kind, lambda role: _read_role(role)[0])
+        for _, resource, verb, name in bundle.read(kind, rules_of)
     )
 
 
@@ -108,14 +108,18 @@ def _rules(
     return [r for part in parts for r in _rules(bundle, kind, part, None, (*seen, name)) or []]
 
 
-def _read_role(role: Json) -> tuple[list[tuple[str, ...]], list[Json]]:
+def rules_of(role: Json) -> list[tuple[str, ...]]:
+    """Return each group, resource, verb and object's name."""
     keys = ("apiGroups", "resources", "verbs")
-    rules = [
+    return [
         tuple(map(str, each))
         for rule in role.get("rules") or []
         for each in product(*(rule.get(k) or [] for k in keys), rule.get("resourceNames") or [""])
     ]
-    return rules, at(role, ("aggregationRule", "clusterRoleSelectors")) or []
+
+
+def _read_role(role: Json) -> tuple[list[tuple[str, ...]], list[Json]]:
+    return rules_of(role), at(role, ("aggregationRule", "clusterRoleSelectors")) or []
 
 
 def _if_selected(selectors: list[Json], role: Json) -> Iterator[str]:

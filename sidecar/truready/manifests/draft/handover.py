@@ -19,6 +19,13 @@ class Choices:
     handover: Literal["cooperative", "forced"] | None = None
     release: bool | None = None
     keep_replicas: bool = False
+    #: The draft is saved, and will be applied to later charts too.
+    is_saved: bool = False
+
+    @property
+    def adds_standby(self) -> bool:
+        """Saved replicas would overrule those of every later chart."""
+        return not (self.keep_replicas or self.is_saved)
 
 
 def lease_keys(subject: Subject, election: Election, choices: Choices) -> tuple[Json, list[Note]]:
@@ -31,7 +38,7 @@ def lease_keys(subject: Subject, election: Election, choices: Choices) -> tuple[
         return {}, [Note("which pod leads on the host network", gap)]
     handover, notes = choices.handover, []
     later = Patch(subject.workload)
-    if handover == "forced" and not choices.keep_replicas:
+    if handover == "forced" and choices.adds_standby:
         add_standby(later, subject, election)
     spec = later.result["spec"]
     if rollout.loses_old_pods(subject.workload["kind"], spec):
@@ -41,7 +48,7 @@ def lease_keys(subject: Subject, election: Election, choices: Choices) -> tuple[
     elif handover == "forced" and may_serve(subject):
         replicas = subject.least_scale or rollout.replicas_of(spec)
         if replicas == 1 and not (choices.keep_replicas and election.is_on):
-            handover, notes = None, [_no_standby(subject, election)]
+            handover, notes = None, [_no_standby(subject, election, choices)]
     if handover and not election.is_on:
         gap = "no trial unless it does elect, which no setting shows"
         notes.append(Note("whether there will be a trial", gap))
@@ -83,8 +90,11 @@ def why_no_second_pod(subject: Subject, election: Election | None) -> str:
     return ""
 
 
-def _no_standby(subject: Subject, election: Election) -> Note:
-    cause = why_no_second_pod(subject, election) or "an autoscaler sets its replicas"
+def _no_standby(subject: Subject, election: Election, choices: Choices) -> Note:
+    setter = (
+        "saved output sets no replicas" if choices.is_saved else "an autoscaler sets its replicas"
+    )
+    cause = why_no_second_pod(subject, election) or setter
     if election.is_on:
         way = "run two replicas, or accept that with --keep-replicas"
     else:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 
 import yaml
 
@@ -107,7 +108,9 @@ class Draft:
             yield self._no_lease(f"{other} names the Lease {election.name} too; for one, {way}")
         else:
             keys, notes = lease_keys(self.subject, election, self._choices)
-            yield election.check(self.subject.namespace) | keys
+            # A later chart may rename its Lease.
+            unnamed = replace(election, name=None) if self._choices.is_saved else election
+            yield unnamed.check(self.subject.namespace) | keys
             yield from notes
             if not election.is_on:
                 yield Note('that its election is on, so "*" waits to see one of its pods lead')
@@ -133,6 +136,8 @@ class Draft:
             if isinstance(item, Note):
                 notes.append(item)
                 continue
+            if self._choices.is_saved and title != _ELECTION:
+                item["guess"] = True  # a later chart may have other ports, names, CRDs and rights
             try:
                 check = load_policy(json.dumps({"checks": [item]}).encode(), "").checks[0]
             except InputError as error:

@@ -21,6 +21,8 @@ _KEYS = {
     "APIService": "apiService",
     "CustomResourceDefinition": "conversion",
 }
+#: The kinds by which the API server calls a Service.
+CLIENT_KINDS = tuple(_KEYS)
 #: The key of the `webhook` check that lists those.
 _ASKED_AS = {"webhook": "configurations", "conversion": "conversions"}
 _CA_INJECTORS = ("cert-manager.io/inject-", "service.beta.openshift.io/inject-cabundle")
@@ -102,8 +104,8 @@ def other_service(subject: Subject) -> str | None:
 
     def if_unknown(service: Json) -> Iterator[str]:
         ports = at(service, ("spec", "ports")) or []
-        for port in ports if _selects(subject, service) else []:
-            number = _target_of(subject, port)
+        for port in ports if selects(subject, service) else []:
+            number = target_of(subject, port)
             names = [own.get("name") for own in declared if own["containerPort"] == number]
             words = f"{service['metadata']['name']} {port.get('name')} {names}"
             if number and number not in known and not re.search(_ON_EVERY_POD, words):
@@ -130,13 +132,18 @@ def _is_patched_by_a_late_hook(subject: Subject, plural: str) -> bool:
     )
 
 
-def _clients(subject: Subject, kind: str, data: Json) -> Iterator[_Client]:
+def client_configs(kind: str, data: Json) -> list[Json]:
+    """Return those that name a Service."""
     if kind == "APIService":
         configs = [data.get("spec")]
     elif kind == "CustomResourceDefinition":
         configs = [at(data, ("spec", "conversion", "webhook", "clientConfig"))]
     else:
         configs = [hook.get("clientConfig") for hook in data.get("webhooks") or []]
+    return [config for config in configs if config and config.get("service")]
+
+
+def _clients(subject: Subject, kind: str, data: Json) -> Iterator[_Client]:
     notes = at(data, ("metadata", "annotations")) or {}
     plural, group = f"{kind.lower()}s", str(data.get("apiVersion")).partition("/")[0]
     is_filled = any(str(key).startswith(_CA_INJECTORS) for key in notes) or any(
@@ -145,35 +152,34 @@ def _clients(subject: Subject, kind: str, data: Json) -> Iterator[_Client]:
         and grant.name in ("", at(data, ("metadata", "name")))
         for grant in subject.grants.granted
     )
-    for config in configs:
-        if config and config.get("service"):
-            is_set = _has_certificate(config.get("caBundle")) or config.get("insecureSkipTLSVerify")
-            is_sure = (is_set or is_filled) and not _is_patched_by_a_late_hook(subject, plural)
-            name, service = data["metadata"]["name"], dict(config["service"])
-            yield _Client(_KEYS[kind], name, service, bool(is_sure))
+    for config in client_configs(kind, data):
+        is_set = _has_certificate(config.get("caBundle")) or config.get("insecureSkipTLSVerify")
+        is_sure = (is_set or is_filled) and not _is_patched_by_a_late_hook(subject, plural)
+        name, service = data["metadata"]["name"], dict(config["service"])
+        yield _Client(_KEYS[kind], name, service, bool(is_sure))
 
 
 def _port_behind(subject: Subject, reference: Json) -> int | None:
     """Return this pod's port behind a Service, 0 if the Service is another's, or None."""
 
     def target(service: Json) -> int | None:
-        if not _selects(subject, service):
+        if not selects(subject, service):
             return 0
         wanted = reference.get("port") or 443
         ports = (port for port in service["spec"].get("ports") or [] if port["port"] == wanted)
-        return next((_target_of(subject, port) for port in ports), None)
+        return next((target_of(subject, port) for port in ports), None)
 
     name, namespace = reference.get("name"), reference.get("namespace")
     return subject.bundle.read_one("Service", name, namespace, target)
 
 
-def _selects(subject: Subject, service: Json) -> bool:
+def selects(subject: Subject, service: Json) -> bool:
     selector = at(service, ("spec", "selector")) or {}
     labels = at(subject.template, ("metadata", "labels")) or {}
     is_here = subject.bundle.is_in(at(service, ("metadata", "namespace")), subject.namespace)
     return bool(is_here and selector and selector.items() <= labels.items())
 
 
-def _target_of(subject: Subject, port: Json) -> int | None:
+def target_of(subject: Subject, port: Json) -> int | None:
     wanted = port.get("targetPort") or port["port"]
     return next(filter(None, (port_number(wanted, c) for c in subject.pod["containers"])), None)

@@ -61,8 +61,7 @@ def sidecar(policy: str, options: Options, ports: tuple[int, int]) -> Json:
                 else []
             ),
         ],
-        # kubelet records a Warning for each probe that comes before the port is open.
-        "readinessProbe": readiness(http) | {"initialDelaySeconds": 2},
+        "readinessProbe": readiness(http),
         "livenessProbe": _probe("/healthz", http, period=10, timeout=5, failures=6)
         | {"initialDelaySeconds": 10},
         **({"restartPolicy": "Always"} if options.mode == "native" else {}),

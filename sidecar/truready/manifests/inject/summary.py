@@ -31,12 +31,16 @@ class Summary:
     gaps: list[str] = field(default_factory=list)
     #: What the user must act on. Each gets a line of its own.
     warnings: list[str] = field(default_factory=list)
+    #: The timeout that a rollout needs for its trial.
+    minutes: int = 0
 
-    def line(self, policy: Policy, *, observe: bool) -> str:
+    def line(self, policy: Policy, *, observe: bool, has_timeout: bool) -> str:
         sentences = [_protection(policy, observe=observe)]
         if self.changes:
             sentences.append(f"Sets {', '.join(self.changes)}")
         sentences += map(one_line, self.remarks)
+        if self.minutes and not has_timeout:
+            sentences.append(f"Give a rollout a timeout of {self.minutes}m")
         if self.gaps and not observe:
             sentences.append("Gaps: " + "; ".join(dict.fromkeys(map(one_line, self.gaps))))
         return ". ".join(sentences) + "."

@@ -53,7 +53,7 @@ def describe(summary: Summary, spec: Json, policy: Policy, *, serves: bool) -> N
     limits = times.limits(periods.duration)
     trial = periods.duration + _JITTER * periods.retry + limits.to_pass + limits.probation.longest
     minutes = math.ceil((trial + 2 * (_START + int(spec.get("minReadySeconds") or 0))) / 60)
-    summary.remarks.append(f"Give a rollout a timeout of {minutes}m")
+    summary.minutes = minutes
     deadline = spec.get("progressDeadlineSeconds")
     if trial + _START > (deadline if isinstance(deadline, int) else 600):
         summary.warnings.append(

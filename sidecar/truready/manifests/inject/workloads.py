@@ -38,6 +38,8 @@ class Request:
     flags: Mapping[str, Any] = field(default_factory=dict)
     #: The output is patches that are saved, and then applied to later charts too.
     is_saved: bool = False
+    #: The caller sets the rollout's timeout, so the user need not be told to.
+    sets_timeout: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,13 @@ class Injection:
         #: Each workload as it was, and its edits.
         self.edits: list[tuple[Json, list[Edit]]] = []
         self.objects: list[Json] = []
+        #: The timeout that the longest trial needs.
+        self.seconds = 0
+
+    @property
+    def namespace(self) -> str | None:
+        """Of the workloads that name none."""
+        return self._request.namespace
 
     def take_back(self, stream: Stream, manifest: Manifest) -> bool:
         """Undo an earlier injection. Return False if it has a sidecar that is not from `inject`."""
@@ -103,7 +112,11 @@ class Injection:
             self._arrange_rollout(workload, order, planned.policy)
         if (lease := planned.policy.lease) and lease.handover and lease.lease != ANY_LEASE:
             self._trials.setdefault((lease.namespace or namespace, lease.lease), []).append(label)
-        line = summary.line(planned.policy, observe=options.observe)
+        has_timeout, self.seconds = (
+            self._request.sets_timeout,
+            max(self.seconds, 60 * summary.minutes),
+        )
+        line = summary.line(planned.policy, observe=options.observe, has_timeout=has_timeout)
         self.lines.append(f"{one_line(label)}: {line}")
         self.warnings += [f"{label}: {text}" for text in summary.warnings]
         edits = [*order.patch.edits, *(edit.under(_TEMPLATE) for edit in planned.patch.edits)]

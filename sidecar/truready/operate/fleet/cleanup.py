@@ -13,7 +13,7 @@ from truready.errors import InputError
 from truready.manifests.inject.containers import policy_in, sidecar_in
 from truready.manifests.patch import at
 from truready.manifests.pod_facts import account_of
-from truready.operate.fleet.asking import confirm
+from truready.operate.fleet.confirm import confirm
 from truready.operate.fleet.survey import find
 from truready.operate.target import Access
 from truready.policy.load import load_policy

@@ -1,13 +1,22 @@
 """`truready status`: one row for each protected workload."""
 
 import asyncio
+import contextlib
 import json
 from collections.abc import Iterable, Iterator
 
 import click
 
 from truready.manifests.text.tree import copied
-from truready.operate.fleet.survey import Injectors, Workload, find, find_injectors, survey
+from truready.operate.asking import NO_SIDECAR
+from truready.operate.fleet.survey import (
+    Injectors,
+    Workload,
+    find,
+    find_expected,
+    find_injectors,
+    survey,
+)
 from truready.operate.pods import (
     checks_of,
     failed_trial_of,
@@ -18,9 +27,10 @@ from truready.operate.pods import (
     version_of,
     warnings_of,
 )
-from truready.operate.report import NO_SIDECAR, rollout_of
-from truready.operate.target import Access
+from truready.operate.report import rollout_of
+from truready.operate.target import Access, Target
 from truready_controller.kube import Json
+from truready_controller.kube.errors import Refused
 from truready_controller.text import one_line
 
 _COLUMNS = ("NAMESPACE", "WORKLOAD", "MODE", "SIDECAR", "READY", "LEADER", "ROLLOUT", "REASON")
@@ -34,7 +44,12 @@ async def status(access: Access, *, everywhere: bool, as_json: bool) -> None:
             return await survey(api, await find(api, namespace))
 
         found, injectors = await asyncio.gather(workloads(), find_injectors(api))
+        expected = []
+        with contextlib.suppress(Refused):
+            expected = await find_expected(api, namespace)
     rows = [row(workload, injectors) for workload in found]
+    protected = {workload.target for workload in found}
+    rows += [_lost(target) for target in expected if target not in protected]
     if as_json:
         click.echo(json.dumps({"workloads": rows}, indent=2))
     elif rows:
@@ -61,6 +76,21 @@ def row(workload: Workload, injectors: Injectors) -> Json:
         "reason": next(filter(None, reasons), ""),
         "flags": list(flags),
         "unanswered": [pod["name"] for pod in pods if pod["unknownCode"] not in ("", NO_SIDECAR)],
+    }
+    return dict(copied(found, one_line))
+
+
+def _lost(target: Target) -> Json:
+    """A patch that selects nothing is silent, so a renamed workload just loses its sidecar."""
+    found = {
+        "namespace": target.namespace,
+        "workload": str(target),
+        **{key: list[str]() for key in ("modes", "versions", "unanswered")},
+        **dict.fromkeys(("suspendedUntil", "leader")),
+        **dict.fromkeys(("ready", "wanted"), 0),
+        "rollout": "",
+        "reason": "saved output is for it, but it is gone or has no sidecar; run `inject` again",
+        "flags": [NO_SIDECAR, "SidecarLost"],
     }
     return dict(copied(found, one_line))
 

@@ -8,10 +8,12 @@ from http import HTTPStatus
 
 import click
 
-from truready.core.workload import KINDS, Kind
+from truready.core.workload import KINDS, Kind, selector_text
 from truready.errors import InputError
+from truready.manifests.gitops import EXPECTS
 from truready.manifests.inject.containers import policy_in, sidecar_in
 from truready.manifests.injector import OPT_IN
+from truready.manifests.names import LABELS
 from truready.manifests.options import INJECTED, POLICY, annotations_of
 from truready.manifests.patch import at
 from truready.manifests.text.tree import copied
@@ -69,6 +71,17 @@ async def find(api: Api, namespace: str | None, target: Target | None = None) ->
     lenders = {item["lender"] for item in every if "lender" in item}
     every = [item for item in every if item["metadata"]["uid"] not in lenders]
     return sorted(every, key=lambda item: [item["metadata"][key] for key in ("namespace", "name")])
+
+
+async def find_expected(api: Api, namespace: str | None) -> list[Target]:
+    """Return the workloads that saved GitOps output is for."""
+    query, found = {"labelSelector": selector_text({"matchLabels": LABELS})}, []
+    async for item in api.items(resource_path("v1", "configmaps", namespace), query):
+        own = item["metadata"]
+        kind, _, name = item.get("data", {}).get("workload", "").partition("/")
+        if own["name"].startswith(EXPECTS) and name:
+            found.append(Target(kind, name, own["namespace"]))
+    return found
 
 
 async def _of_kind(api: Api, kind: Kind, namespace: str | None) -> list[Json]:

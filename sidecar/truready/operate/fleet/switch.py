@@ -13,10 +13,11 @@ from truready.core.suspension import ALL, CONFIG_MAP
 from truready.errors import InputError
 from truready.manifests.inject.containers import sidecar_in
 from truready.manifests.names import metadata
-from truready.operate.fleet.asking import confirm
+from truready.operate.asking import FORBIDDEN
+from truready.operate.fleet.confirm import confirm
 from truready.operate.fleet.survey import Workload, find, survey
 from truready.operate.pods import mode_of, problem_of, status_of
-from truready.operate.report import FORBIDDEN, rollout_of
+from truready.operate.report import rollout_of
 from truready.operate.target import Access, Target
 from truready_controller.kube import Json
 from truready_controller.kube.api import Api

@@ -5,12 +5,14 @@ from datetime import UTC, datetime
 import click
 
 from truready.errors import InputError
-from truready.operate.fleet.asking import confirm
+from truready.manifests.rollout import loses_old_pods
+from truready.operate.asking import NO_SIDECAR
+from truready.operate.fleet.confirm import confirm
 from truready.operate.fleet.survey import Workload, find, find_injectors, survey
 from truready.operate.pods import failing, mode_of
 from truready.operate.report import rollout_of, template_source
 from truready.operate.target import Access, Target
-from truready.operate.verify import follow
+from truready.operate.verify import Verifier, follow_aloud
 
 #: That of `kubectl rollout restart`, which GitOps tools leave alone.
 _RESTARTED = "kubectl.kubernetes.io/restartedAt"
@@ -30,7 +32,7 @@ async def upgrade(
         found = await survey(api, await find(api, None if everywhere else api.namespace, target))
         due = [w for w in found if any(injectors.would_replace(w, pod) for pod in w.pods)]
         for workload in due:
-            _require_fallback(workload)
+            require_fallback(workload)
         confirm("This restarts, one at a time:", list(map(str, due)), yes=yes)
         for workload in due:
             each, now = workload.target, datetime.now(UTC).isoformat(timespec="seconds")
@@ -40,14 +42,19 @@ async def upgrade(
             await api.request("PATCH", path, {"spec": {"template": template}})
             # What fails already is not the new sidecar's doing.
             excused = {check["name"] for pod in workload.pods for check in failing(pod)}
-            if not await follow(api, each, timeout, None, excused):
+            if not await follow_aloud(api, each, timeout, Verifier(None, excused)):
                 return False
         click.echo("No pod is left that the injector would give another sidecar.")
         return True
 
 
-def _require_fallback(workload: Workload) -> None:
+def require_fallback(workload: Workload) -> None:
     if rollout_of(workload.data)["state"] != "complete":
         raise InputError(f"the last rollout of {workload} is not complete; see to that first")
+    if loss := loses_old_pods(workload.data["kind"], workload.data["spec"]):
+        raise InputError(f"nothing would stop a bad sidecar in {workload}: {loss.reason}")
+    for pod in workload.pods:
+        if pod["unknownCode"] not in ("", NO_SIDECAR):
+            raise InputError(f"{workload} could not be verified: {pod['name']}: {pod['unknown']}")
     if "suspended" in map(mode_of, workload.pods):
         raise InputError(f"{workload} is suspended, so nothing would stop a bad sidecar")

@@ -1,0 +1,69 @@
+"""Asks a pod's sidecar for its /status, by whichever way the cluster allows."""
+
+from http import HTTPStatus
+from weakref import WeakSet
+
+from pydantic import TypeAdapter, ValidationError
+
+from truready.core.status import Status
+from truready.manifests.inject.containers import sidecar_in
+from truready_controller.defaults import HTTP_PORT, SIDECAR_CONTAINER
+from truready_controller.kube import Json
+from truready_controller.kube.api import Api
+from truready_controller.kube.errors import ApiError
+from truready_controller.kube.paths import resource_path
+
+#: Why a pod has no status, for programs.
+NO_SIDECAR, FORBIDDEN, UNREACHABLE = "NoSidecar", "ProxyForbidden", "SidecarUnreachable"
+
+_STATUS = TypeAdapter(Status)
+#: Where only a port-forward has worked, it goes first. A firewall makes the proxy hang.
+_FORWARDING = WeakSet[Api]()
+
+
+async def ask_sidecar(api: Api, pod: Json, timeout: float) -> Json:
+    """Return its status, or why there is none."""
+    if not (sidecar := sidecar_in(pod)):
+        return _unknown(NO_SIDECAR, "it has no truready sidecar")
+    if _is_down(pod):
+        return _unknown(UNREACHABLE, "its sidecar is not running")
+    ports = {port.get("name"): port["containerPort"] for port in sidecar.get("ports", [])}
+    path = resource_path("v1", "pods", pod["metadata"]["namespace"], pod["metadata"]["name"])
+    errors = []
+    for way in (_by_forward, _by_proxy) if api in _FORWARDING else (_by_proxy, _by_forward):
+        try:
+            text = await way(api, path, ports.get("truready-http", HTTP_PORT), timeout)
+            status = _STATUS.validate_json(text)
+        except ApiError as error:
+            errors.append(error)
+        except ValidationError:
+            return _unknown(UNREACHABLE, "something other than truready answers on its port")
+        else:
+            if way is _by_forward:
+                _FORWARDING.add(api)
+            return {"status": status, "unknown": "", "unknownCode": ""}
+    if failures := [error for error in errors if error.status != HTTPStatus.FORBIDDEN]:
+        return _unknown(UNREACHABLE, f"its sidecar cannot be reached ({failures[0]})")
+    why = "access is denied: asking its sidecar needs `get` on pods/proxy or pods/portforward"
+    return _unknown(FORBIDDEN, why)
+
+
+async def _by_proxy(api: Api, pod_path: str, port: int, timeout: float) -> str:
+    """The API server connects to the pod's address."""
+    return await api.text(f"{pod_path}:{port}/proxy/status", timeout=timeout)
+
+
+async def _by_forward(api: Api, pod_path: str, port: int, timeout: float) -> str:
+    """kubelet connects from inside the pod, past any firewall or NetworkPolicy."""
+    reply = await api.forward(pod_path, port, b"GET /status HTTP/1.0\r\n\r\n", timeout)
+    return reply.partition(b"\r\n\r\n")[2].decode(errors="replace")
+
+
+def _is_down(pod: Json) -> bool:
+    keys = ("initContainerStatuses", "containerStatuses")
+    statuses = (status for key in keys for status in pod["status"].get(key, []))
+    return any(s["name"] == SIDECAR_CONTAINER and "running" not in s["state"] for s in statuses)
+
+
+def _unknown(code: str, reason: str) -> Json:
+    return {"status": None, "unknown": reason, "unknownCode": code}

@@ -1,0 +1,141 @@
+"""What `preflight` and `truready helm` make of real Helm releases, with no pod running."""
+
+import json
+import os
+
+import pytest
+import yaml
+
+from tests.support.charts import crd, role, rule
+from tests.support.injection import objects, sample, workload
+from tests.support.programs import TRUREADY, client, helm, run
+from truready.manifests import injector_certificate
+from truready_controller.kube.api import Api
+
+
+class Chart:
+    def __init__(self, space, folder, text, major=4):
+        self._space, self.folder, self._major = space, folder / "chart", major
+        self.write("Chart.yaml", "{apiVersion: v2, name: op, version: 1.0.0}")
+        self.write("templates/all.yaml", text)
+        self._flags = [f"--kubeconfig={space.cluster.kubeconfig}", f"--namespace={space.name}"]
+
+    def write(self, name, text):
+        text = text.replace("example.org", self._space.group)
+        for webhook in ("stamps", "latches"):
+            text = text.replace(f"name: {webhook}}}", f"name: {self._space.name}}}")
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_text(text)
+
+    def helm(self, verb, *flags):
+        return run(helm(self._major), verb, "op", self.folder, *self._flags, *flags).stdout
+
+    def harms(self):
+        text = self.helm("template", "--set=next=2", "--include-crds")
+        done = run(TRUREADY, "preflight", *self._flags, "-ojson", input=text, check=False)
+        found = [f["code"] for f in json.loads(done.stdout)["findings"] if f["hurts"] == "will"]
+        assert done.returncode == bool(found)
+        return found
+
+    def one_command(self, *flags, ours=()):
+        env = os.environ | {"PATH": f"{helm(self._major).parent}:{os.environ['PATH']}"}
+        command = ("helm", "--image=a", *ours, "upgrade", "-i", "op", self.folder, *self._flags)
+        return run(TRUREADY, *command, *flags, env=env, check=False)
+
+    def history(self):
+        listed = run(helm(self._major), "history", "op", *self._flags, "-ojson", check=False).stdout
+        return [entry["status"] for entry in json.loads(listed or "[]")]
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("crd-deleted", "CrdDeleted"),
+        ("new-ca", "CaReplaced"),
+        ("selector-changed", "SelectorChanged"),
+        ("service-selector", "ServiceChanged"),
+        ("workload-renamed", "NoOldPodKept"),
+    ],
+)
+def test_each_harm_is_found(space, tmp_path, name, code):
+    chart = Chart(space, tmp_path, sample(f"preflight-{name}"))
+    assert chart.harms() == []
+    chart.helm("install")
+    assert chart.harms() == [code]
+
+
+@pytest.mark.parametrize("major", [3, 4])
+def test_a_new_file_in_crds_stops_an_upgrade_unless_a_hook_applies_it(space, tmp_path, major):
+    templates, _, new = sample("preflight-new-crd").partition("# Source: dial/crds/knobs.yaml\n")
+    chart = Chart(space, tmp_path, templates, major)
+    chart.helm("install")
+    chart.write("crds/knobs.yaml", new)
+    assert chart.harms() == ["CrdStale"]
+    done = chart.one_command()
+    assert (done.returncode, chart.history()) == (2, ["deployed"])
+    assert ("will hurt: CrdStale" in done.stderr, "post render" in done.stderr) == (True, False)
+
+    creates = rule("customresourcedefinitions.apiextensions.k8s.io", "create", "patch")
+    hook = role(creates, name=space.name, kind="ClusterRole")
+    hook["metadata"]["annotations"] = {"helm.sh/hook": "pre-upgrade"}
+    chart.write("templates/hook.yaml", json.dumps(hook))
+    assert chart.harms() == []
+    chart.helm("upgrade")
+    assert chart.one_command("--dry-run=server").returncode == 0
+
+
+def test_the_crds_of_a_subchart_that_is_off_are_no_news(space, tmp_path):
+    chart = Chart(space, tmp_path, json.dumps(workload(name="an-operator")))
+    needs = [{"name": "sub", "version": "1.0.0", "condition": "sub.enabled"}]
+    chart.write(
+        "Chart.yaml",
+        json.dumps({"apiVersion": "v2", "name": "op", "version": "1.0.0", "dependencies": needs}),
+    )
+    chart.write("values.yaml", "sub: {enabled: false}")
+    chart.write("charts/sub/Chart.yaml", "{apiVersion: v2, name: sub, version: 1.0.0}")
+    chart.write("charts/sub/crds/a.yaml", json.dumps(crd(group=space.group)))
+    chart.helm("install")
+    done = chart.one_command()
+    assert (done.returncode, space.group in done.stderr) == (0, False)
+
+
+@pytest.mark.parametrize("major", [3, 4])
+def test_helms_own_failures_exit_1_only_if_there_is_a_release_to_take_back(space, tmp_path, major):
+    chart = Chart(space, tmp_path, sample("preflight-selector-changed"), major)
+    assert (chart.one_command("--values=none").returncode, chart.history()) == (2, [])
+    assert chart.one_command(ours=["--observe"]).returncode == 0
+
+    done = chart.one_command("--set=next=2", ours=["--allow=SelectorChanged"])
+
+    assert (done.returncode, chart.history()) == (1, ["deployed", "failed"])
+    assert f"The way back: helm rollback op 1 -n {space.name}" in done.stderr
+
+
+def test_a_first_install_that_never_works_is_uninstalled_if_helms_flag_asks(space, tmp_path):
+    chart = Chart(space, tmp_path, sample("preflight-selector-changed"))
+    done = chart.one_command("--rollback-on-failure", "--timeout=3s")
+    assert (done.returncode, chart.history(), space.list("Deployment")) == (1, [], [])
+
+
+async def test_without_a_lookup_the_injector_keeps_its_certificate(space, cluster, charts):
+    def render():
+        command = ("template", "x", charts / "truready-injector", f"--namespace={space.name}")
+        return run(
+            helm(4), *command, '--set-json=namespaceSelector={"matchLabels":{"a":"b"}}'
+        ).stdout
+
+    assert render() == render()
+    kubectl = (client("kubectl"), f"--kubeconfig={cluster.kubeconfig}")
+    (job,) = (found for found in objects(render()) if found["kind"] == "Job")
+    pod, bundles = job["spec"]["template"]["spec"], set()
+    _, name, webhook = pod["containers"][0]["args"]
+    account = {"user": {"as": f"system:serviceaccount:{space.name}:{pod['serviceAccountName']}"}}
+    for _ in range(2):
+        run(*kubectl, "apply", "--server-side", "-f=-", input=yaml.safe_dump_all(objects(render())))
+        connecting = Api.connect("test", str(cluster.kubeconfig), overrides=account)
+        async with await connecting as api:
+            api.namespace = space.name
+            await injector_certificate.ensure(api, name, webhook)
+        (hook,) = space.get("MutatingWebhookConfiguration", webhook)["webhooks"]
+        bundles.add(hook["clientConfig"]["caBundle"])
+    assert bundles == {space.get("Secret", name)["data"]["tls.crt"]}

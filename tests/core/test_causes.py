@@ -1,0 +1,48 @@
+"""The line of a log that says why a controller failed."""
+
+import json
+
+import pytest
+
+from truready.operate.causes import cause_in, shown_lines
+
+FRAMES = ["goroutine 1 [running]:", *["main.run()", "\t/src/main.go:12 +0x1d"] * 30]
+
+
+def zap(level, message, **more):
+    return json.dumps({"level": level, "msg": message, "stacktrace": "a\nb", **more})
+
+
+UNLISTED = 'failed to list *v1.Secret: secrets is forbidden: User "op" cannot list resource'
+UNSYNCED = [
+    zap("error", "Failed to watch", error=UNLISTED),
+    zap("error", "problem running manager", error="failed to wait for widget caches to sync"),
+    zap("error", "error received after stop sequence was engaged", error="leader election lost"),
+]
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        ([zap("error", "earlier"), "panic: no plugin", "", *FRAMES], "panic: no plugin"),
+        (["fatal error: concurrent map writes", *FRAMES], "fatal error: concurrent map writes"),
+        (UNSYNCED, f"a cache cannot sync: {UNLISTED}"),
+        (
+            [zap("error", "cannot start", error="no key"), zap("info", "bye")],
+            "cannot start: no key",
+        ),
+        (["E1229 13:01:02.123456       1 main.go:35] no key", "I1229 bye"], "no key"),
+        (['level=error msg="no key"', "level=info msg=bye"], 'level=error msg="no key"'),
+        (["Traceback (most recent call last):", '  File "a"', "KeyError: 1"], "KeyError: 1"),
+        (["panic: dial postgres://op:hunter2@db"], "panic: dial postgres://***@db"),
+        (["panic: \x1b[2J"], "panic: ?[2J"),
+        ([zap("info", "no error here"), "{not JSON", "[1]"], ""),
+    ],
+)
+def test_the_cause(lines, cause):
+    assert cause_in(lines) == cause
+
+
+def test_the_lines_that_are_shown_begin_with_a_panics_message():
+    assert shown_lines(["starting", "panic: no", *FRAMES], 3) == ["panic: no", *FRAMES[:2]]
+    assert shown_lines(list("abcd"), 3) == list("bcd")

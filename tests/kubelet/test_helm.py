@@ -1,0 +1,175 @@
+"""`truready helm`, and the verdict on the Deployment, with real Helm 3 and 4."""
+
+import json
+import os
+import time
+from datetime import datetime
+
+import pytest
+
+from tests.support import images, trials
+from tests.support.operating import kubectl, truready
+from tests.support.operator import Operator
+from tests.support.pods import History
+from tests.support.programs import TRUREADY, helm
+from tests.support.waiting import eventually
+from tests.support.workload import QUICK_ROLLOUT
+
+PANIC = "its log says: panic: this release cannot lead"
+
+
+@pytest.fixture
+def operator(space, stack):
+    operator = Operator(space)
+    stack.callback(operator.close)
+    return operator
+
+
+def one_command(operator, *helm_flags, **values):
+    ours = (f"--image={images.SIDECAR}", "--handover=forced", "--settle=3s", *QUICK_ROLLOUT)
+    theirs = ("upgrade", "--install", operator.name, operator.chart, "-n", operator.space.name)
+    return operator.space.cluster.run(
+        *(TRUREADY, "helm", *ours, *theirs, "-f", "-", *helm_flags),
+        env={"PATH": f"{helm(operator.major).parent}:{os.environ['PATH']}"},
+        input=json.dumps(operator.values(**values)),
+        check=False,
+    )
+
+
+def history(operator):
+    listed = json.loads(operator.helm("history", operator.name, "--output=json").stdout)
+    return [(entry["status"], entry["description"]) for entry in listed]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("major", "flag"), [(3, "--atomic"), (4, "--rollback-on-failure")])
+def test_one_command_installs_upgrades_and_rolls_back(operator, space, tmp_path, major, flag):
+    operator.major = major
+    operator.move_crd_to_its_folder(tmp_path)
+    operator.keep(uninstallHook=True, config="--workers=1")
+
+    for values in ({}, {"config": "--workers=2"}):
+        done = one_command(operator, flag, **values)
+        assert done.returncode == 0, done.stderr
+        assert "deployment/widget-operator is rolled out" in done.stderr
+        operator.admitted()
+    good = operator.leader().revision
+    assert trials.entry(operator, good).standing == "proven"
+    assert operator.crd_name in str(operator.deployment()["spec"]["template"])
+    rules = space.get("Role", f"{operator.name}-manager")["rules"]
+    operator.assert_working(good)
+
+    # When the Role is as it was, the release has been taken back.
+    roles = History(space, "Role", wrap=lambda role: (role, time.time()))
+    bad = {"config": "--panic-as-leader", "extraRules": operator.watching("Secret")["extraRules"]}
+    done = one_command(operator, flag, **bad)
+    roles.close()
+
+    assert done.returncode == 1, done.stderr
+    assert PANIC in done.stderr.partition("widget-operator has failed: ")[2]
+    assert [status for status, _ in history(operator)[2:]] == ["failed", "deployed"]
+    assert history(operator)[-1][1] == "Rollback to 2"
+    own = [(r["rules"], at) for r, at in roles.states if r["metadata"]["name"].endswith("manager")]
+    assert [found == rules for found, _ in own] == [True, False, True]
+    assert space.get("ConfigMap", operator.name)["data"] == {"flags": "--workers=2"}
+    # The rollback can overtake the sidecar's Event, which marks the final verdict.
+    for event in verdicts(operator):
+        assert own[-1][1] - datetime.fromisoformat(event["lastTimestamp"]).timestamp() < 15
+    operator.wait_for_rollout(good)
+    operator.assert_working(good)
+    assert not space.get("ConfigMap", f"{operator.name}-uninstalling")
+
+    done = one_command(operator, flag, leaderElection={"leaseName": "other"})
+    assert (done.returncode, len(history(operator))) == (2, 4)
+    assert "will hurt: LeaseRenamed" in done.stderr
+
+
+def verdicts(operator):
+    events = operator.space.list("Event")
+    return [
+        e
+        for e in events
+        if (e["reason"], e["involvedObject"]["kind"]) == ("TrialFailed", "Deployment")
+    ]
+
+
+def progress(deployment):
+    conditions = deployment["status"].get("conditions", [])
+    return next((c for c in conditions if c["type"] == "Progressing"), {})
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_the_verdict_ends_helms_own_wait_and_fails_no_rollback(operator, space, tmp_path, replicas):
+    policy = tmp_path / "policy.json"
+    policy.write_text(json.dumps({"checks": [{"name": "lease", "probation": "3s"}]}))
+    flags = ("--auto", "--no-crds", "--handover=forced", "--keep-replicas", f"--policy={policy}")
+    operator.use_plugin(tmp_path, *flags)
+    operator.keep(replicas=replicas)
+    good = trials.install(operator)
+    deployments = History(space, "Deployment")
+
+    waited = ("--rollback-on-failure", "--timeout=10m")
+    done = operator.upgrade(*waited, check=False, **operator.bad_release("panic"))
+    deployments.close()
+
+    assert "has been rolled back" in done.stderr
+    assert [status for status, _ in history(operator)] == ["superseded", "failed", "deployed"]
+    stalled = [d for d in deployments.states if progress(d).get("status") == "False"]
+    assert {d["status"]["observedGeneration"] for d in stalled} == {2}
+    (event,) = verdicts(operator)
+    assert "failed its trial as leader" in event["message"]
+    assert {progress(d)["message"] for d in stalled} == {event["message"]}
+    operator.assert_working(good)
+
+
+@pytest.mark.long
+def test_the_verdict_is_read_with_few_rights_and_a_retry_takes_it_back(operator, space, tmp_path):
+    operator.inject(tmp_path, [{"lease": operator.name, "handover": "forced", "probation": "3s"}])
+    operator.keep(replicas=2)
+    trials.install(operator)
+    space.create("ServiceAccount", "reader")
+    kinds = ["pods", "deployments", "replicasets", "events", "leases"]
+    groups = ["", "apps", "coordination.k8s.io"]
+    space.grant("reader", {"apiGroups": groups, "resources": kinds, "verbs": ["get", "list"]})
+    config = json.loads(kubectl(operator, "config", "view", "--raw", "--output=json"))
+    config["users"][0]["user"]["as"] = f"system:serviceaccount:{space.name}:reader"
+    (tmp_path / "reader").write_text(json.dumps(config))
+
+    def as_reader(command):
+        return truready(operator, command, f"--kubeconfig={tmp_path / 'reader'}")
+
+    assert "the Lease records it as proven" in as_reader("verify").stdout
+    operator.release(**operator.bad_release("panic"))
+    verified = as_reader("verify")
+    assert (verified.returncode, "failed its trial" in verified.stdout) == (1, True)
+
+    space.grant("reader", {"apiGroups": [""], "resources": ["pods/portforward"], "verbs": ["get"]})
+    eventually(lambda: "(new, failed its trial)" in as_reader("explain").stdout, every=1)
+
+    operator.wait_for_stall()
+    truready(operator, "retry")
+    eventually(lambda: progress(operator.deployment()).get("status") == "True", every=0.2)
+
+
+def test_a_volume_that_cannot_be_mounted_is_named(operator, space, tmp_path):
+    operator.inject(tmp_path, [{"lease": operator.name}])
+    operator.upgrade(replicas=0)
+    space.delete("Secret", f"{operator.name}-tls")
+    space.patch("Deployment", operator.name, spec={"replicas": 1})
+
+    def explained():
+        text = " ".join(truready(operator, "explain").stdout.split())
+        assert 'it cannot start: MountVolume.SetUp failed for volume "certs"' in text
+        return text
+
+    assert "address not allowed" not in eventually(explained, every=1)
+
+
+def test_a_renamed_lease_that_is_searched_for_costs_the_old_leader_nothing(operator, tmp_path):
+    """This is the policy of saved GitOps output."""
+    operator.inject(tmp_path, [{"lease": "*", "handover": "forced", "probation": "3s"}])
+    operator.keep(replicas=2)
+    trials.install(operator)
+    operator.install(leaderElection={"leaseName": "renamed"})
+    assert not [pod for pod in operator.history.states if pod.restarts]
