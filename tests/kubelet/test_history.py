@@ -1,8 +1,10 @@
 """The rollout tests count Ready pods from a `History`, so its order must be the true one."""
 
+import threading
+
 from tests.support.pods import History
 from tests.support.space import Space
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, throughout
 
 
 def test_a_watch_that_ends_repeats_no_state(cluster, stack, monkeypatch):
@@ -38,3 +40,22 @@ def test_it_starts_with_what_is_there_though_nothing_of_that_kind_changes(cluste
     history = History(space, "Role")
     stack.callback(history.close)
     assert [role["metadata"]["name"] for role in history.states] == ["quiet"]
+
+
+def test_a_late_watch_is_waited_for(cluster, stack, monkeypatch):
+    """Or a step of a test would be blamed for the states of the step before."""
+    space, is_let_through, send = Space(cluster), threading.Event(), cluster.open
+
+    def open_late(method, path, **options):
+        if space.name in path:
+            is_let_through.wait()
+        return send(method, path, **options)
+
+    monkeypatch.setattr(cluster, "open", open_late)
+    history = History(space, "Lease")
+    stack.callback(history.close)
+    space.create("Lease", "a")
+    states = cluster.inside(history.up_to_now)
+    throughout(1, lambda: not states.done())
+    is_let_through.set()
+    assert [state["metadata"]["name"] for state in states.result()] == ["a"]

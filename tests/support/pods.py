@@ -7,6 +7,7 @@ import threading
 import time
 from dataclasses import dataclass
 
+from tests.support.waiting import eventually
 from tests.support.web import fetch
 
 _CUT_OFF = (OSError, RuntimeError, http.client.HTTPException, json.JSONDecodeError)
@@ -89,6 +90,13 @@ class History:
     def close(self):
         self._open = False
 
+    def up_to_now(self):
+        """Return the states, once the watch has brought all that a list shows."""
+        items = self._cluster.call("GET", self._path)["items"]
+        newest = max((int(item["metadata"]["resourceVersion"]) for item in items), default=0)
+        eventually(lambda: int(self._version) >= newest)
+        return self.states[:]
+
     def _list(self):
         """A watch with no version is refused for as long as no object of its kind changes."""
         listed = self._cluster.call("GET", self._path)
@@ -107,6 +115,6 @@ class History:
                     if event["type"] == "ERROR":  # the server no longer has that version
                         self._list()
                         break
-                    self._version = event["object"]["metadata"]["resourceVersion"]
                     self.states.append(self._wrap(event["object"]))
+                    self._version = event["object"]["metadata"]["resourceVersion"]
             time.sleep(0.1)
