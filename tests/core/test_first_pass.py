@@ -39,6 +39,17 @@ def backlog(t):
     return page(Reading(depth=1000 - 3 * t, done=3 * t, running=0.2))
 
 
+def limited_to(pace, *, working=0, panics=False, refused=False):
+    """Its failing keys wait for a worker, so their retries come as fast as it can take them."""
+
+    def story(t):
+        failed = max(pace * t - working, 0)
+        reading = Reading(depth=90, done=pace * t, errors=failed, panics=failed * panics)
+        return page(reading, refusals=failed * refused)
+
+    return story
+
+
 def two_queues(t):
     return page(queue(t), audit=Reading(done=200))
 
@@ -80,6 +91,13 @@ NO_WORSE = {
     "a queue is removed": (two_queues, usual),
     "much to repair": (usual, lambda t: page(queue(t, done=300 + 40 * min(t, 60)))),
     "the old release is the broken one": (failing(200), usual),
+    "all fail, and are tried faster": (limited_to(19), limited_to(61)),
+    "half fail, and are tried faster": (limited_to(19, working=100), failing(100)),
+    "all panic, and are tried faster": (limited_to(19, panics=True), limited_to(61, panics=True)),
+    "all are refused, and are tried faster": (
+        limited_to(19, refused=True),
+        limited_to(61, refused=True),
+    ),
     "broken objects are no longer retried": (
         failing(60),
         lambda t: page(Reading(done=200, errors=60, terminal=60)),
@@ -103,6 +121,13 @@ def test_what_is_worse_fails_within_45_seconds(name):
 def test_what_is_no_worse_is_proven(name):
     old, new = NO_WORSE[name]
     assert WorkBench(baseline(old)).lead(new).standing == "proven"
+
+
+def test_a_backlog_excuses_only_the_share_that_the_old_revision_failed():
+    def old(t):
+        return page(Reading(depth=1000 - 3 * t, done=3 * t, errors=t))
+
+    assert WorkBench(baseline(old)).lead(failing(200)).code == "ReconcileErrors"
 
 
 def test_retries_alone_show_that_every_key_fails():

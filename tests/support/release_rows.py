@@ -29,10 +29,9 @@ def owning(image, *arguments, verbs=("create", "update")):
     return flags(f"operand-image={image}", *arguments, extraRules=[rule])
 
 
-_DEPENDENT = flags(
-    "dependency=dependency",
-    extraRules=[{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}],
-)
+def dependent(*arguments):
+    rule = {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}
+    return flags("dependency=dependency", *arguments, extraRules=[rule])
 
 
 @dataclass(frozen=True)
@@ -98,7 +97,10 @@ ROWS = {
     "a queue is removed": Row(old=flags("second-queue=audit")),
     "much to repair": Row(flags("edition=2", "delay=50ms")),
     "rolls all its workloads": Row(owning("slow"), owning("a"), operands=60),
-    "a dependency fails for both": Row(_DEPENDENT, _DEPENDENT, on_trial="break_dependency"),
+    "a dependency fails for both": Row(dependent(), dependent(), on_trial="break_dependency"),
+    "a dependency fails for both, and the old one tries more slowly": Row(
+        dependent(), dependent("delay=100ms"), on_trial="break_dependency"
+    ),
     "refuses only new objects": Row(flags("fault=strict-create")),
     "the old release is broken": Row(first="break_old"),
     "50 more broken objects": Row(then="add_broken"),

@@ -171,9 +171,10 @@ def faults(new: Pass, old: Counts | None, margin: Margin) -> Iterator[Failure]:
             yield Failure("ReconcilePanics", f"{ours.panics:.0f} reconciles panicked")
         return
     theirs, longer = total(old), max(new.whole.seconds / (old.seconds or 1), 1)
-    if late.panics and ours.panics >= margin.factor * theirs.panics * longer + _FEW:
+    scale = _scale(ours, theirs, longer)
+    if late.panics and ours.panics >= margin.factor * theirs.panics * scale + _FEW:
         yield Failure("ReconcilePanics", _beside("reconciles panicked", ours.panics, theirs.panics))
-    if _is_refused(new, old, margin, longer):
+    if _is_refused(new, old, margin, scale):
         counts = new.whole.refusals or 0, old.refusals or 0
         yield Failure(
             "RequestsRefused", _beside("requests were refused by the API (403, 422)", *counts)
@@ -184,13 +185,13 @@ def faults(new: Pass, old: Counts | None, margin: Margin) -> Iterator[Failure]:
         else:
             failed = queue.errors - new.whole.conflicts
             lasts = lately.errors > new.late.conflicts
-        had = max(before.errors, before.retries)
-        if lasts and margin.has_many_failures(failed, queue.done, had * longer):
+        had, scale = max(before.errors, before.retries), _scale(queue, before, longer)
+        if lasts and margin.has_many_failures(failed, queue.done, had * scale):
             what = f"of {queue.done:.0f} attempts failed in {_named(name)}"
             yield Failure("ReconcileErrors", _beside(what, max(queue.errors, queue.retries), had))
         # A terminal error is not tried again, so it lasts. A release may just have stopped trying.
         had = before.terminal + (before.errors - before.terminal) / _TRIES
-        if margin.has_many_failures(queue.terminal, queue.done, had * longer):
+        if margin.has_many_failures(queue.terminal, queue.done, had * scale):
             what = f"attempts in {_named(name)} ended in a terminal error"
             yield Failure("ReconcileErrors", _beside(what, queue.terminal, before.terminal))
     if ours.done >= _most_work(old) and _is_busy(new):
@@ -198,10 +199,20 @@ def faults(new: Pass, old: Counts | None, margin: Margin) -> Iterator[Failure]:
         yield Failure("NeverRests", _beside(what, ours.done, theirs.done))
 
 
-def _is_refused(new: Pass, old: Counts, margin: Margin, longer: float) -> bool:
+def _scale(new: Reading, old: Reading, longer: float) -> float:
+    """Return how many times more chances to fail the release has had.
+
+    With a backlog, the old revision failed only as often as it had time to try. That depends on
+    how fast the node and the API were just then.
+    """
+    has_backlog = old.depth >= _FEW and old.done
+    return max(longer, new.done / old.done) if has_backlog else longer
+
+
+def _is_refused(new: Pass, old: Counts, margin: Margin, scale: float) -> bool:
     if new.whole.refusals is None or old.refusals is None:
         return False
-    return bool(new.late.refusals) and margin.is_exceeded(new.whole.refusals, old.refusals * longer)
+    return bool(new.late.refusals) and margin.is_exceeded(new.whole.refusals, old.refusals * scale)
 
 
 def idleness(new: Counts, first: Counts, *, has_objects: bool) -> Iterator[Failure]:
