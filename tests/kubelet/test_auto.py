@@ -11,7 +11,7 @@ from tests.support.operating import kubectl, truready
 from tests.support.operator import Operator
 from tests.support.programs import TRUREADY
 from tests.support.traffic import Traffic
-from tests.support.workload import QUICK_ROLLOUT
+from tests.support.workload import LEASE_WITH_TIME_TO_DRAIN, QUICK_ROLLOUT
 
 pytestmark = pytest.mark.long
 
@@ -23,7 +23,7 @@ class ByHelm(Operator):
 
     def __init__(self, space, folder):
         # The verdict names an exit only if kubelet reports it before the Lease has run out.
-        super().__init__(space, periods=(15, 6, 1))
+        super().__init__(space, LEASE_WITH_TIME_TO_DRAIN)
         self.folder, self.crds = folder, folder / "crds.yaml"
         self.keep(crd={"enabled": False}, lifecycle={"preStop": {"sleep": {"seconds": 3}}})
         self.post_render(*AUTO, f"--crds={self.crds}")
@@ -121,4 +121,4 @@ def test_good_upgrades_roll_out_and_bad_ones_stall(space, stack, tmp_path, tool)
         operator.assert_held_back(bad, old)
 
     traffic.finish()
-    assert traffic.longest_refusal(since) <= 1, traffic.errors(since)
+    assert traffic.longest_refusal(since) <= 1, traffic.report(since)

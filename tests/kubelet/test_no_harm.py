@@ -205,7 +205,9 @@ class Pair:
         assert ready[1] >= ready[0], f"with truready, fewer pods were Ready in {name}:\n{seen[1]}"
         # One call can be in flight when a process ends.
         may_refuse = name in REFUSED_EITHER_WAY or not ready[0]
-        assert refused[1] <= 1 or may_refuse, (name, self.injected.traffic.errors(marks[1][1]))
+        assert refused[1] <= 1 or may_refuse, (
+            f"{name}:\n{self.injected.traffic.report(marks[1][1])}"
+        )
         assert seconds[1] <= seconds[0] + SLACK, f"calls were refused in {name}:\n{seen[1]}"
 
 

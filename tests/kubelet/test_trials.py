@@ -12,11 +12,12 @@ from tests.support.operator import HEALTH_PORT, METRICS_PORT, Operator
 from tests.support.space import Space
 from tests.support.traffic import Traffic
 from tests.support.waiting import eventually, throughout
+from tests.support.workload import LEASE_WITH_TIME_TO_DRAIN, SHORT_LEASE
 
 
 class Protected(Operator):
-    def __init__(self, cluster, folder, replicas):
-        super().__init__(Space(cluster))
+    def __init__(self, cluster, folder, replicas, periods):
+        super().__init__(Space(cluster), periods)
         self._folder = folder
         self.keep(
             replicas=replicas,
@@ -48,8 +49,8 @@ class Protected(Operator):
 
 @pytest.fixture
 def make(cluster, stack, tmp_path):
-    def make(replicas):
-        operator = Protected(cluster, tmp_path, replicas)
+    def make(replicas, periods=SHORT_LEASE):
+        operator = Protected(cluster, tmp_path, replicas, periods)
         stack.callback(operator.close)
         return operator
 
@@ -60,7 +61,7 @@ def assert_only_a_call_in_flight_failed(traffic, since):
     traffic.finish()
     errors = traffic.errors(since)
     assert len(traffic.calls) - since > 20
-    assert len(errors) <= 1, errors
+    assert len(errors) <= 1, traffic.report(since)
     assert not [error for error in errors if "refused" in error or "no endpoints" in error]
 
 
@@ -74,21 +75,22 @@ BAD = {
 @pytest.mark.long
 @pytest.mark.parametrize("replicas", [2, 1])
 def test_three_bad_releases_and_a_good_one_each_pushed_when_verify_exits(make, stack, replicas):
-    operator = make(replicas)
+    periods = LEASE_WITH_TIME_TO_DRAIN if replicas == 2 else SHORT_LEASE
+    operator = make(replicas, periods)
     old = operator.install_proven()
     traffic = stack.enter_context(Traffic(operator))
     failed = []
     for name, (how, progress) in BAD.items():
         since = len(traffic.calls)
         operator.set_policy(progress=progress)
-        # It outlasts the probation of a release that has shown work, which is 13 s here.
-        values = operator.bad_release(how, cache_sync_timeout="20s")
+        # It outlasts the probation of a release that has shown work, a lease duration and 5 s.
+        values = operator.bad_release(how, cache_sync_timeout=f"{periods[0] + 12}s")
 
         bad, verified = operator.verify(**values, podAnnotations={"release": name})
 
         assert verified.returncode == 1, verified
         assert "the controller exited (the container manager)" in verified.stdout
-        assert len(traffic.errors(since)) <= 1 or replicas == 1, traffic.errors(since)
+        assert len(traffic.errors(since)) <= 1 or replicas == 1, traffic.report(since)
         failed.append(bad)
         for revision in failed:
             operator.assert_held_back(revision, old)
@@ -134,7 +136,7 @@ def test_after_two_failed_trials_explain_gives_the_log_and_the_way_back(make):
 
 @pytest.mark.long
 def test_a_trial_outlasts_controller_runtimes_own_cache_timeout(make, stack):
-    operator = make(2)
+    operator = make(2, LEASE_WITH_TIME_TO_DRAIN)
     old = operator.install_proven()
     traffic = stack.enter_context(Traffic(operator, every=0.5))
     operator.set_policy(progress=False)

@@ -31,6 +31,14 @@ class Traffic:
     def errors(self, since=0):
         return list(filter(None, self.calls[since:]))
 
+    def report(self, since=0):
+        """Return a line for each refused call. pytest would shorten a list of them."""
+        return "\n".join(
+            f"call {number}, at {self._began[number] - self._began[0]:.1f} s: {error}"
+            for number, error in enumerate(self.calls[since:], since)
+            if error
+        )
+
     def longest_refusal(self, since=0):
         """Return the most calls that have failed in a row."""
         runs = itertools.groupby(self.calls[since:], bool)

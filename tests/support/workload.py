@@ -172,5 +172,8 @@ def image(reference):
 SIDECAR_VALUES = {"image": image(images.SIDECAR), "resources": {"requests": {"cpu": "1m"}}}
 #: The lease duration, renew deadline and retry period, in seconds.
 SHORT_LEASE = (8, 6, 1)
+#: For tests that count refused calls in a forced trial. The old leader must leave its Service
+#: within the renew deadline, which is client-go's usual one. kubelet's probes alone take 4 s.
+LEASE_WITH_TIME_TO_DRAIN = (15, 10, 1)
 #: For `inject`. Only one test restarts kubelet, and each rollout would wait 30 s for a pod.
 QUICK_ROLLOUT = ("--min-ready-seconds=0",)
