@@ -42,6 +42,8 @@ def pytest_configure(config):
         config.addinivalue_line("markers", marker)
     # The tests start Python hundreds of times, and each would compile the checkout again.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    # Helm and the servers are in Go, and the tests have more memory to spare than CPU.
+    os.environ.setdefault("GOGC", "400")
     if config.option.markexpr == "quick":
         waiting.limit = waiting.LOOPBACK_LIMIT
     if not hasattr(config, "workerinput"):

@@ -1,4 +1,4 @@
-"""Early release never makes two leaders, over ten thousand seeded schedules."""
+"""Early release never makes two leaders, over seeded schedules."""
 
 from collections import Counter
 from dataclasses import replace
@@ -8,10 +8,11 @@ import pytest
 from tests.simulation.api import Api
 from tests.simulation.failover import FAULTS, Failover
 from tests.simulation.schedule import Broken
+from tests.simulation.seeds import FAILOVERS
 from truready.core.election.release import EarlyRelease, Sockets
 
 
-@pytest.mark.parametrize("first", range(0, 10_000, 250))
+@pytest.mark.parametrize("first", range(0, FAILOVERS, 250))
 def test_every_rule_holds(first):
     met = Counter()
     for seed in range(first, first + 250):
@@ -65,7 +66,7 @@ def test_a_dropped_proof_is_found(monkeypatch, owner, name, flawed):
     monkeypatch.setattr(owner, name, flawed)
 
     def search():
-        for seed in range(2000):
+        for seed in range(FAILOVERS):
             Failover(seed).run()
 
     with pytest.raises(Broken, match="two leaders"):

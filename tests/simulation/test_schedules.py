@@ -1,10 +1,11 @@
-"""The handover, with both kinds of elector, over a thousand seeded schedules."""
+"""The handover, with both kinds of elector, over seeded schedules."""
 
 from collections import Counter
 
 import pytest
 
 from tests.simulation.schedule import Broken, Schedule
+from tests.simulation.seeds import ROLLOUTS
 from truready.core.election import trial
 from truready.core.election.handover import Handover
 from truready.core.election.trial import Confirming, Initializing
@@ -12,7 +13,7 @@ from truready_controller._candidate import Candidate
 from truready_controller.kube.holds import Holds
 
 
-@pytest.mark.parametrize("first", range(0, 1000, 50))
+@pytest.mark.parametrize("first", range(0, ROLLOUTS, 50))
 def test_every_rule_holds(first):
     met = Counter()
     for seed in range(first, first + 50):
@@ -64,7 +65,7 @@ def test_a_broken_rule_is_found(monkeypatch, owner, name, flawed, finding):
     monkeypatch.setattr(owner, name, flawed)
 
     def search():
-        for seed in range(200):
+        for seed in range(ROLLOUTS):
             Schedule(seed).run()
 
     with pytest.raises(Broken, match=finding):

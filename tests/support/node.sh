@@ -6,6 +6,8 @@ set -euo pipefail
 here=$PWD
 address=$1 pod_range=$2
 export HOME=$here KUBECONFIG=$here/kubeconfig PATH=$here/bin:/usr/sbin:/usr/bin:/sbin:/bin
+# The node has more memory to spare than CPU. Pods do not inherit this.
+export GOGC=400
 
 # Linux may share the CPU among process sessions first (autogroup), and each container is one. Without
 # its own, a daemon would split a single container's share with all the others.

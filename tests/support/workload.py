@@ -40,6 +40,7 @@ class Workload:
         """Install or upgrade, with `values` for this release only. Return what Helm said."""
         return self.helm(
             *("upgrade", "--install", self.name, self.chart, "--skip-crds", "--values=-", *flags),
+            "--disable-openapi-validation",  # it reads the whole schema, and the server validates
             *self.flags,
             env=self.env,
             input=json.dumps(self.values(**values)),
