@@ -36,6 +36,7 @@ _FIRST = (
 def pytest_configure(config):
     for marker in (
         "quick: set on the tests of `make test-quick`",
+        "slow: a test of the core that takes seconds, so `make test-quick` leaves it out",
         "builds: it compiles Go or builds images, so it starts while the serverless tests run",
         "long: a kubelet test that takes long, so it starts before the others",
     ):
@@ -55,7 +56,8 @@ def _needs_cluster(item):
 
 
 def _is_quick(item):
-    return item.path.parent.name == "core" or item.path.name in _QUICK_FILES
+    is_core = item.path.parent.name == "core" and not item.get_closest_marker("slow")
+    return is_core or item.path.name in _QUICK_FILES
 
 
 def _rank(item):

@@ -145,6 +145,7 @@ def test_a_name_that_is_no_dns_name_is_the_cause():
         drafted(text_of(name="My_App"))
 
 
+@pytest.mark.slow
 def test_a_small_crd_lists_its_fields_and_a_large_one_stays_small():
     assert checks(crd("a", "b"))["tasks.example.com/v1"]["fields"] == ["spec.a", "spec.b"]
     large = text_of(crd(*(f"field{number}" for number in range(30_000))))

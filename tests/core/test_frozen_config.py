@@ -82,6 +82,7 @@ def test_paths_and_modes_are_kept_and_secrets_stay_live():
     assert main["volumeMounts"] == container["volumeMounts"]
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     st.dictionaries(

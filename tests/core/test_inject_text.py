@@ -65,6 +65,7 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     st.sampled_from(sorted(LAYOUTS)),
