@@ -22,7 +22,6 @@ class ByHelm(Operator):
     """Its CRD is applied by hand, and Helm leaves it alone, as if it were in crds/."""
 
     def __init__(self, space, folder):
-        # The verdict names an exit only if kubelet reports it before the Lease has run out.
         super().__init__(space, LEASE_WITH_TIME_TO_DRAIN)
         self.folder, self.crds = folder, folder / "crds.yaml"
         self.keep(crd={"enabled": False}, lifecycle={"preStop": {"sleep": {"seconds": 3}}})

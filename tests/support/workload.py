@@ -175,6 +175,7 @@ SIDECAR_VALUES = {"image": image(images.SIDECAR), "resources": {"requests": {"cp
 SHORT_LEASE = (8, 6, 1)
 #: For tests that count refused calls in a forced trial. The old leader must leave its Service
 #: within the renew deadline, which is client-go's usual one. kubelet's probes alone take 4 s.
+#: The duration is longer still: a verdict names an exit only if kubelet reports it before then.
 LEASE_WITH_TIME_TO_DRAIN = (15, 10, 1)
 #: For `inject`. Only one test restarts kubelet, and each rollout would wait 30 s for a pod.
 QUICK_ROLLOUT = ("--min-ready-seconds=0",)

@@ -185,13 +185,13 @@ def faults(new: Pass, old: Counts | None, margin: Margin) -> Iterator[Failure]:
         else:
             failed = queue.errors - new.whole.conflicts
             lasts = lately.errors > new.late.conflicts
-        had, scale = max(before.errors, before.retries), _scale(queue, before, longer)
-        if lasts and margin.has_many_failures(failed, queue.done, had * scale):
+        had, queue_scale = max(before.errors, before.retries), _scale(queue, before, longer)
+        if lasts and margin.has_many_failures(failed, queue.done, had * queue_scale):
             what = f"of {queue.done:.0f} attempts failed in {_named(name)}"
             yield Failure("ReconcileErrors", _beside(what, max(queue.errors, queue.retries), had))
         # A terminal error is not tried again, so it lasts. A release may just have stopped trying.
         had = before.terminal + (before.errors - before.terminal) / _TRIES
-        if margin.has_many_failures(queue.terminal, queue.done, had * scale):
+        if margin.has_many_failures(queue.terminal, queue.done, had * queue_scale):
             what = f"attempts in {_named(name)} ended in a terminal error"
             yield Failure("ReconcileErrors", _beside(what, queue.terminal, before.terminal))
     if ours.done >= _most_work(old) and _is_busy(new):
