@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"sync/atomic"
 	"testing"
 
 	"k8s.io/client-go/rest"
@@ -40,7 +42,9 @@ func stopOneWay(t *testing.T, way string, release, isStock bool) {
 		options.BaseContext = func() context.Context { return ctx }
 	}
 	newManager := ctrl.NewManager
-	if !isStock {
+	if isStock {
+		space.User.Wrap(finishRequests)
+	} else {
 		report, _ := testkit.Report(t)
 		newManager = func(config *rest.Config, options ctrl.Options) (manager.Manager, error) {
 			return truready.NewManager(config, options, truready.WithPhases(report))
@@ -79,6 +83,47 @@ func stopOneWay(t *testing.T, way string, release, isStock bool) {
 	if now := ptr.Deref(space.Lease().Spec.HolderIdentity, ""); (now == "") != release {
 		t.Errorf("the holder is %q", now)
 	}
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
+
+// finishRequests lets no request be cancelled. As it stops, client-go 0.31 cancels a renewal that
+// is under way. If the API server has taken that, the release conflicts, and is not tried again.
+func finishRequests(next http.RoundTripper) http.RoundTripper {
+	return roundTripper(func(request *http.Request) (*http.Response, error) {
+		return next.RoundTrip(request.WithContext(context.WithoutCancel(request.Context())))
+	})
+}
+
+func TestTheLeaseIsReleasedThoughTheLastRenewalWasCancelled(t *testing.T) {
+	space, taken := newSpace(t), make(chan struct{})
+	var withholdAnswer atomic.Bool
+	space.User.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(request *http.Request) (*http.Response, error) {
+			response, err := next.RoundTrip(request)
+			if err != nil || request.Method != http.MethodPut || !withholdAnswer.Swap(false) {
+				return response, err
+			}
+			response.Body.Close()
+			close(taken)
+			<-request.Context().Done()
+			return nil, request.Context().Err()
+		})
+	})
+	o := newOperator(t, space, func(options *ctrl.Options) { options.LeaderElectionReleaseOnCancel = true })
+	ctx, signal := context.WithCancel(t.Context())
+	defer signal()
+	go func() { o.result <- o.Start(ctx) }()
+	testkit.Receive(t, o.Elected())
+	withholdAnswer.Store(true)
+	testkit.Receive(t, taken)
+
+	signal()
+
+	testkit.Must(t, testkit.Receive(t, o.result))
+	space.RequireHolder("")
 }
 
 func TestASignalInAHandoverReleasesNothingBeforeTheWorkHasEnded(t *testing.T) {
