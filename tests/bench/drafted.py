@@ -81,16 +81,16 @@ def costs(cluster, stack, warm_up=120, seconds=300):
 def starts(cluster, stack):
     """Pods are added one at a time, to each side in turn. The operator is probed each second."""
     sides = {"plain": _operator(cluster, stack), "drafted": _operator(cluster, stack, *AUTO)}
-    seen, seconds = {}, {name: [] for name in sides}
+    histories, seconds = {}, {name: [] for name in sides}
     for name, operator in sides.items():
         operator.roll_out(replicas=2)
-        seen[name] = History(
+        histories[name] = History(
             operator.space, "Pod", wrap=lambda data: (time.time(), Pod(cluster, data))
         )
-        stack.callback(seen[name].close)
+        stack.callback(histories[name].close)
     for replicas in range(3, 3 + STARTS):
         for name, operator in sides.items():
-            known, states = {pod.name for pod in operator.pods()}, seen[name].states
+            known, states = {pod.name for pod in operator.pods()}, histories[name].seen
             time.sleep(random.random())  # kubelet looks at its containers once a second
             operator.space.patch("Deployment", operator.name, spec={"replicas": replicas})
 

@@ -43,7 +43,9 @@ def history(operator):
 
 @pytest.mark.long
 @pytest.mark.parametrize(("major", "flag"), [(3, "--atomic"), (4, "--rollback-on-failure")])
-def test_one_command_installs_upgrades_and_rolls_back(operator, space, tmp_path, major, flag):
+def test_one_command_installs_upgrades_and_rolls_back(
+    operator, space, stack, tmp_path, major, flag
+):
     operator.major = major
     operator.move_crd_to_its_folder(tmp_path)
     operator.keep(uninstallHook=True, config="--workers=1")
@@ -61,9 +63,9 @@ def test_one_command_installs_upgrades_and_rolls_back(operator, space, tmp_path,
 
     # When the Role is as it was, the release has been taken back.
     roles = History(space, "Role", wrap=lambda role: (role, time.time()))
+    stack.callback(roles.close)
     bad = {"config": "--panic-as-leader", "extraRules": operator.watching("Secret")["extraRules"]}
     done = one_command(operator, flag, **bad)
-    roles.close()
 
     assert done.returncode == 1, done.stderr
     assert PANIC in done.stderr.partition("widget-operator has failed: ")[2]
@@ -100,7 +102,9 @@ def progress(deployment):
 
 @pytest.mark.long
 @pytest.mark.parametrize("replicas", [1, 2])
-def test_the_verdict_ends_helms_own_wait_and_fails_no_rollback(operator, space, tmp_path, replicas):
+def test_the_verdict_ends_helms_own_wait_and_fails_no_rollback(
+    operator, space, stack, tmp_path, replicas
+):
     policy = tmp_path / "policy.json"
     policy.write_text(json.dumps({"checks": [{"name": "lease", "probation": "3s"}]}))
     flags = ("--auto", "--no-crds", "--handover=forced", "--keep-replicas", f"--policy={policy}")
@@ -108,10 +112,10 @@ def test_the_verdict_ends_helms_own_wait_and_fails_no_rollback(operator, space, 
     operator.keep(replicas=replicas)
     good = trials.install(operator)
     deployments = History(space, "Deployment")
+    stack.callback(deployments.close)
 
     waited = ("--rollback-on-failure", "--timeout=10m")
     done = operator.upgrade(*waited, check=False, **operator.bad_release("panic"))
-    deployments.close()
 
     assert "has been rolled back" in done.stderr
     assert [status for status, _ in history(operator)] == ["superseded", "failed", "deployed"]

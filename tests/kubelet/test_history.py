@@ -55,7 +55,7 @@ def test_a_late_watch_is_waited_for(cluster, stack, monkeypatch):
     history = History(space, "Lease")
     stack.callback(history.close)
     space.create("Lease", "a")
-    states = cluster.inside(history.up_to_now)
+    states = cluster.inside(lambda: history.states)
     throughout(1, lambda: not states.done())
     is_let_through.set()
     assert [state["metadata"]["name"] for state in states.result()] == ["a"]

@@ -177,7 +177,7 @@ class Automatic(Plain):
 def fewest_ready(operator, since):
     """Return the lowest number of pods that were in service at once, after that many states."""
     ready, counts = {}, []
-    for pod in operator.history.up_to_now():
+    for pod in operator.history.states:
         ready[pod.name] = pod.ready and not pod.leaving
         counts.append(sum(ready.values()))
     return min([0, *counts][since:])
@@ -189,7 +189,7 @@ class Pair:
 
     def step(self, name):
         sides = (self.plain, self.injected)
-        marks = [(len(s.operator.history.up_to_now()), len(s.traffic.calls)) for s in sides]
+        marks = [(len(s.operator.history.states), len(s.traffic.calls)) for s in sides]
         with ThreadPoolExecutor() as pool:
             list(pool.map(lambda side: getattr(side, name)(), sides))
         ready, refused, seconds, seen = [], [], [], []

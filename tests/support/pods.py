@@ -79,7 +79,8 @@ class History:
     """Every state that a namespace's objects of one kind have had since it was made."""
 
     def __init__(self, space, kind, selector="", wrap=dict):
-        self.states = []
+        #: What the watch has brought so far, which may lag. Assert on `states`.
+        self.seen = []
         self._cluster = space.cluster
         self._path = f"{space.path(kind)}?labelSelector={selector}"
         self._wrap = wrap
@@ -90,17 +91,18 @@ class History:
     def close(self):
         self._open = False
 
-    def up_to_now(self):
-        """Return the states, once the watch has brought all that a list shows."""
+    @property
+    def states(self):
+        """Waits until the watch has brought all that a list shows, so read it before `close`."""
         items = self._cluster.call("GET", self._path)["items"]
         newest = max((int(item["metadata"]["resourceVersion"]) for item in items), default=0)
         eventually(lambda: int(self._version) >= newest)
-        return self.states[:]
+        return self.seen[:]
 
     def _list(self):
         """A watch with no version is refused for as long as no object of its kind changes."""
         listed = self._cluster.call("GET", self._path)
-        self.states.extend(map(self._wrap, listed["items"]))
+        self.seen.extend(map(self._wrap, listed["items"]))
         self._version = listed["metadata"]["resourceVersion"]
 
     def _follow(self):
@@ -115,6 +117,6 @@ class History:
                     if event["type"] == "ERROR":  # the server no longer has that version
                         self._list()
                         break
-                    self.states.append(self._wrap(event["object"]))
+                    self.seen.append(self._wrap(event["object"]))
                     self._version = event["object"]["metadata"]["resourceVersion"]
             time.sleep(0.1)

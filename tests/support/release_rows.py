@@ -147,7 +147,7 @@ class Scene:
         """Return the outcome once it is final."""
         if self.row.work:
             self._stack.enter_context(self._working())
-        self.operator.history.states[:] = self.operator.pods(self.old)
+        self.operator.history.seen[:] = self.operator.pods(self.old)
         self.new = self.operator.release(podAnnotations={"release": "new"}, **values)
         self._won_at = self._judged_at = None
         self._trials = set()

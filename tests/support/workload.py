@@ -104,7 +104,7 @@ class Workload:
 
     def assert_held_back(self, new, old):
         """No pod of the new revision was ever Ready, and none of the old one was deleted."""
-        states = self.history.up_to_now()
+        states = self.history.states
         assert {pod.ready for pod in states if pod.revision == new} == {False}
         assert {pod.leaving for pod in states if pod.revision == old} == {False}
 
