@@ -28,7 +28,7 @@ settings.load_profile("seeded")
 _QUICK_FILES = ("test_manual.py", "test_generated_charts.py", "test_trust.py", "test_jobs.py")
 #: The longest of the tests that need no server, and of the kubelet tests.
 _FIRST = (
-    "test_a_controller_absent_for_a_minute_is_seen_within_a_second",
+    "test_a_controller_absent_for_a_minute_is_not_restarted_and_is_seen_again",
     "test_the_injected_operator_is_ready_wherever_the_plain_one_is",
 )
 

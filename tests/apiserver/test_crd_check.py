@@ -1,9 +1,18 @@
 """The crd check, for a service account with no Role at all."""
 
+import asyncio
 import json
 
+import pytest
+
+from tests.support.bench import Bench
 from tests.support.task_controller import GRPC_TASK
 from tests.support.waiting import eventually
+from truready.checks import jobs_for
+from truready.runtime import jobs
+from truready.runtime.store import Store
+from truready.settings import Pod
+from truready_controller.kube.api import Api
 
 
 def test_a_sibling_crd_is_not_enough(space, sidecar):
@@ -59,3 +68,19 @@ def test_no_answer_from_the_api_is_not_ready(space, sidecar, relay):
         car.never_ready("the API server cannot be reached", seconds=1)
         assert car.get("/livez").passes()
     car.passes()
+
+
+@pytest.mark.parametrize("on_failure", ["unready", "gate"])
+async def test_a_missing_crd_is_looked_for_every_second(space, kubeconfig, monkeypatch, on_failure):
+    """A stalled rollout goes on only once the check has seen the CRD."""
+    bench = Bench(f"checks: [{{crd: tasks.{space.group}/v1, onFailure: {on_failure}}}]")
+    pauses = asyncio.Queue()
+    monkeypatch.setattr(jobs, "pause", pauses.put)
+
+    async with await Api.connect("test", kubeconfig) as api:
+        context = jobs.Context(Store(bench.evaluator), Pod("me", space.name), "", api)
+        (job,) = jobs_for(bench.policy, context)
+        task = asyncio.create_task(job.run())
+        assert [await pauses.get() for _ in range(50)] == [1] * 50
+        assert not bench.ready
+        task.cancel()

@@ -1,12 +1,15 @@
 """The sidecar beside a stock gRPC health server."""
 
+import asyncio
 import signal
 import time
+from unittest.mock import Mock
 
 import pytest
 
 from tests.support.servers import StockHealth, WithoutWatch, script
 from tests.support.waiting import throughout
+from truready.checks.phase import client
 from truready.envtest.processes import free_port
 
 POLICY = "checks: [phase: config]"
@@ -51,7 +54,9 @@ def test_a_unix_socket_works_and_proxy_variables_do_not_apply(sidecar, tmp_path)
             sidecar(POLICY, controller=address, env=proxy | {"no_proxy": ""}).passes()
 
 
-def test_a_controller_absent_for_a_minute_is_seen_within_a_second(sidecar):
+def test_a_controller_absent_for_a_minute_is_not_restarted_and_is_seen_again(
+    sidecar, record_property
+):
     car = sidecar(POLICY)
     with StockHealth(car.controller).set("config"):
         car.passes()
@@ -61,8 +66,28 @@ def test_a_controller_absent_for_a_minute_is_seen_within_a_second(sidecar):
         returned = time.monotonic()
         car.passes()
         took = time.monotonic() - returned
-    print(f"seen after {took:.2f}s")
-    assert took < 1
+    record_property("figure", f"a controller that was absent for 60s was seen after {took:.2f}s")
+
+
+async def test_however_long_a_controller_is_absent_the_next_attempt_finds_it(monkeypatch, stack):
+    """gRPC's own backoff would grow to two minutes."""
+    address, pauses, answers = f"127.0.0.1:{free_port()}", [], asyncio.Queue()
+
+    async def note_pause(seconds):
+        pauses.append(seconds)
+        if len(pauses) == 300:
+            monkeypatch.undo()
+            stack.enter_context(StockHealth(address).set("config"))
+            listener.absent = lambda: answers.put_nowait("absent")
+
+    listener = Mock(answered=lambda _, status: answers.put_nowait(status))
+    monkeypatch.setattr(asyncio, "sleep", note_pause)
+    task = asyncio.create_task(client.follow(address, ["config"], listener))
+
+    assert await answers.get() == "SERVING"
+    assert max(pauses) < 0.5
+    task.cancel()
+    await asyncio.wait([task])
 
 
 def test_open_watches_do_not_hold_up_a_graceful_stop(sidecar):
