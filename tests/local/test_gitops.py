@@ -14,6 +14,9 @@ from tests.support import manual
 from tests.support.injection import checks_of, objects
 from tests.support.operator import CHART
 from tests.support.programs import ROOT, TRUREADY, client, helm, kustomize, run
+from truready.errors import InputError
+from truready.manifests import helm_release
+from truready.manifests.text.stream import Stream
 
 FLAGS = ["--auto", "--handover=forced", "--image=truready:1", "--namespace=ops"]
 VALUES = json.dumps({"tls": {"ca": "a", "certificate": "b", "key": "c"}})
@@ -113,6 +116,17 @@ def test_a_helm_releases_saved_output_fits_a_later_chart(tmp_path, monkeypatch):
     assert {c["name"] for c in spec["template"]["spec"]["initContainers"]} == {"a", "truready"}
     (lease,) = (check for check in checks_of(spec["template"]) if not check.guess)
     assert (lease.lease, lease.among, lease.handover) == ("*", None, "forced")
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [{"releaseName": "é"}, {"targetNamespace": "a\0"}, {"chart": {"spec": {"version": "1.é"}}}],
+)
+def test_a_helm_release_that_no_command_line_can_hold_is_refused(spec):
+    release = yaml.safe_load(manual.file("helmrelease.yaml"))
+    release["spec"] |= spec
+    with pytest.raises(InputError, match="has a character that Helm refuses"):
+        helm_release.find([Stream(json.dumps(release).encode(), "helmrelease.yaml")])
 
 
 def test_saved_output_does_not_add_the_standby_that_a_forced_trial_needs(tmp_path, chart):

@@ -41,6 +41,10 @@ def find(streams: Sequence[Stream]) -> HelmRelease:
         if not (namespace := target or own.get("namespace")):
             raise InputError("the HelmRelease has no namespace; write it into the file")
         name = spec.get("releaseName") or "-".join(filter(None, [target, own["name"]]))
+        version = str(at(spec, ("chart", "spec", "version")) or "")
+        for what, text in {"name": name, "namespace": namespace, "version": version}.items():
+            if not (text.isascii() and text.isprintable()):
+                raise InputError(f"the release's {what} {text!a} has a character that Helm refuses")
         if len(name) > _LONGEST_NAME:
             name = f"{name[: _LONGEST_NAME - 13]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
         unread = "the HelmRelease's valuesFrom is not read, so it must change no name"
@@ -49,7 +53,7 @@ def find(streams: Sequence[Stream]) -> HelmRelease:
             | {"metadata": {key: own[key] for key in ("name", "namespace") if key in own}},
             name,
             namespace,
-            str(at(spec, ("chart", "spec", "version")) or ""),
+            version,
             json.dumps(spec.get("values") or {}),
             [each for each in spec.get("postRenderers") or [] if POLICY_VARIABLE not in str(each)],
             [unread] if spec.get("valuesFrom") else [],
