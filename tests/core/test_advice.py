@@ -140,6 +140,8 @@ def test_a_release_that_had_no_trial_is_compared_afterwards():
 
 def test_it_says_that_a_release_works_only_if_it_saw_work():
     assert outcome(compared(), 0) == "its checks pass. No work was seen."
+    idle = compared(notes=["no new work was seen"])
+    assert outcome(idle, 0) == "its checks pass. No work was seen."
     seen = compared(sawWork=True, notes=["no new work was seen"])
     assert outcome(seen, 0) == "works. No new work was seen."
 

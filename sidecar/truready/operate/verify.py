@@ -191,14 +191,16 @@ def outcome(report: Json, well_for: float) -> str:
     """Say what was seen of a release that has not failed."""
     pods = [pod for pod in report["pods"] if not pod["leaving"]]
     comparisons = list(filter(None, map(comparison_of, pods)))
-    said = "its checks pass. No work was seen."
+    notes = dict.fromkeys(note for comparison in comparisons for note in comparison["notes"])
     if report.get("lease"):
         said = "the Lease records it as proven. No sidecar could be asked."
     elif well_for:
         said = f"has stayed well for {well_for:.0f}s."
     elif any(comparison["sawWork"] for comparison in comparisons):
         said = "works."
-    notes = dict.fromkeys(note for comparison in comparisons for note in comparison["notes"])
+    else:
+        said = "its checks pass. No work was seen."
+        notes.pop("no new work was seen", None)
     return " ".join([said, *(f"{note[0].upper()}{note[1:]}." for note in notes)])
 
 
