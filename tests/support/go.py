@@ -44,15 +44,32 @@ def build(module, target, package=".", tags=""):
 
 
 def test_newest(**variables):
-    """Run the package's tests under the race detector, which needs a C compiler. Return the log."""
-    flags = {"CGO_ENABLED": "1", "CC": "gcc"}
-    return _run(OPERATOR, *_TEST, "-race", "-tags=newest", _ALL_MODULES, **flags, **variables)
+    """Test all modules on the test operator's libraries. Return the log."""
+    return _test(OPERATOR, "-tags=newest", _ALL_MODULES, **variables)
 
 
 def test_oldest(**variables):
-    """Test each module on the versions in its own go.mod."""
-    modules = (found.parent for found in PACKAGE.glob("**/go.mod"))
-    return "".join(_run(module, *_TEST, "./...", **variables) for module in modules)
+    """Test each module on the versions in its own go.mod. Return the log.
+
+    The race detector needs a C compiler, and libraries compiled for it. It runs here, since only
+    these tests use the oldest libraries. The tests of all packages are in the main module.
+    """
+    log = _test(PACKAGE, "-race", "./...", CGO_ENABLED="1", CC="gcc", **variables)
+    for found in PACKAGE.glob("*/go.mod"):
+        log += _test(found.parent, "./...", **variables)
+    return log
+
+
+def _test(module, *arguments, **variables):
+    """A failure's message has only the lines that tell of it. The whole log is printed."""
+    done = run(*_TEST, *arguments, cwd=module, env=environment() | variables, check=False)
+    print(done.stdout)
+    failures = re.findall(
+        r"(?m)^\s*(?:--- FAIL|\w+\.go:\d+: |WARNING: DATA|panic: ).*", done.stdout
+    )
+    status = done.returncode
+    assert status == 0, "\n".join([*failures, done.stderr])
+    return done.stdout
 
 
 def lint(root=ROOT):
