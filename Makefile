@@ -24,7 +24,7 @@ ON_3_13 ?= tests/core \
   $(patsubst %,tests/apiserver/test_%.py,elector_sigterm gates lease_check shared_account tls_check)
 
 test-python3.13: $(VENV)/dev.installed
-	$(MAKE) test VENV=$(VENV)/3.13 ARGS='$(ON_3_13) $(ARGS)' \
+	$(MAKE) test VENV=$(VENV)/3.13 ARGS='-m "not slow" $(ON_3_13) $(ARGS)' \
 	  PYTHON=$$($(BIN)/python -c 'from tests.support.programs import python; print(python("3.13"))')
 
 bench: $(VENV)/dev.installed

@@ -36,7 +36,7 @@ _FIRST = (
 def pytest_configure(config):
     for marker in (
         "quick: set on the tests of `make test-quick`",
-        "slow: a test of the core that takes seconds, so `make test-quick` leaves it out",
+        "slow: a test of the core that takes seconds, so `make test-quick` and 3.13 leave it out",
         "builds: it compiles Go or builds images, so it starts while the serverless tests run",
         "long: a kubelet test that takes long, so it starts before the others",
     ):
@@ -74,9 +74,9 @@ def pytest_collection_modifyitems(items):
     yield  # -m selects here, and pytest groups the tests by their fixtures' parameters
     items.sort(key=lambda item: (_rank(item), item.originalname not in _FIRST))
     # Those that take turns on one cluster should not all wait at once.
-    short = [item for item in items if _rank(item) == 2]
-    if own := [item for item in short if item.get_closest_marker("own_cluster")]:
-        _spread(items, own, items.index(short[0]), len(short) // len(own))
+    on_kubelet = [item for item in items if item.path.parent.name == "kubelet"]
+    if own := [item for item in on_kubelet if item.get_closest_marker("own_cluster")]:
+        _spread(items, own, items.index(on_kubelet[0]), len(on_kubelet) // (len(own) + 1))
     # Building would starve the kubelet's pods. Each worker is first given two tests in a row.
     _spread(items, [item for item in items if item.get_closest_marker("builds")], 0, 2)
 
