@@ -12,7 +12,7 @@ from tests.support.waiting import eventually
 pytestmark = pytest.mark.long
 
 
-def test_bad_releases_stall_with_the_kind_and_a_good_one_drops_no_call(cluster, stack, tmp_path):
+def test_bad_releases_stall_with_the_kind_and_no_handover_drops_a_call(cluster, stack, tmp_path):
     operator = Cooperative(Space(cluster), tmp_path)
     stack.callback(operator.close)
     old = operator.install()
@@ -30,12 +30,16 @@ def test_bad_releases_stall_with_the_kind_and_a_good_one_drops_no_call(cluster, 
     for bad in (warm, cold):
         operator.assert_held_back(bad, old)
 
-    good = operator.roll_out(**operator.watching("Secret"))
+    good = operator.release(**operator.watching("Secret"))
 
+    assert trials.verdict(operator, good).standing == "proven"
+    proven = len(traffic.calls)
+    assert proven > 20
+    assert not any(traffic.calls[:proven]), traffic.report()
+    operator.wait_for_rollout(good)
     operator.assert_working(good)
     traffic.finish()
-    assert len(traffic.calls) > 20
-    assert traffic.errors() == []
+    traffic.assert_only_calls_in_flight_failed(proven, exits=2)  # the old pods are deleted
     states = [p.containers.get("manager", {}) for p in operator.history.states if p.revision == old]
     exits = [state.get("lastState", {}).get("terminated") for state in states]
     assert {end["exitCode"] for end in exits if end} == {0}

@@ -57,14 +57,6 @@ def make(cluster, stack, tmp_path):
     return make
 
 
-def assert_only_a_call_in_flight_failed(traffic, since):
-    traffic.finish()
-    errors = traffic.errors(since)
-    assert len(traffic.calls) - since > 20
-    assert len(errors) <= 1, traffic.report(since)
-    assert not [error for error in errors if "refused" in error or "no endpoints" in error]
-
-
 BAD = {
     "panic": ("panic", True),
     "forbidden": ("forbidden", True),
@@ -101,12 +93,14 @@ def test_three_bad_releases_and_a_good_one_each_pushed_when_verify_exits(make, s
 
     assert verified.returncode == 0, verified
     operator.assert_working(good)
+    traffic.finish()
     if replicas == 2:
-        assert_only_a_call_in_flight_failed(traffic, since)
+        assert len(traffic.calls) - since > 20
+        # The old leader exits, and then both old pods are deleted.
+        traffic.assert_only_calls_in_flight_failed(since, exits=3)
         assert not [error for error in traffic.errors() if "refused" in error]
         drained = [e for e in operator.space.list("Event") if "about to restart" in e["message"]]
         assert {event["type"] for event in drained} == {"Normal"}
-    traffic.finish()
     assert not [pod for pod in operator.history.states if pod.revision in failed and pod.ready]
     holders = (lease["spec"]["holderIdentity"] for lease in operator.leases.states)
     terms = [revision for revision, _ in groupby(h.split("-")[2] for h in holders if h)]
@@ -149,7 +143,9 @@ def test_a_trial_outlasts_controller_runtimes_own_cache_timeout(make, stack):
     assert "timed out waiting for cache" in truready(operator, "explain", "--logs").stdout
     operator.assert_working(old)
     operator.assert_held_back(bad, old)
-    assert_only_a_call_in_flight_failed(traffic, 0)
+    traffic.finish()
+    assert len(traffic.calls) > 20
+    traffic.assert_only_calls_in_flight_failed(0, exits=1)
 
 
 def test_an_eviction_on_trial_costs_no_second_restart(make, stack):

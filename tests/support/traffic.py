@@ -39,6 +39,17 @@ class Traffic:
             if error
         )
 
+    def assert_only_calls_in_flight_failed(self, since, exits):
+        """Allow one failed call for each process that has stopped.
+
+        The API server keeps its connections to a pod that has left the Service. A call that it
+        writes to one just as that closes is lost, with or without truready.
+        """
+        errors = self.errors(since)
+        assert len(errors) <= exits, self.report(since)
+        assert self.longest_refusal(since) <= 1, self.report(since)
+        assert not [error for error in errors if "refused" in error or "no endpoints" in error]
+
     def longest_refusal(self, since=0):
         """Return the most calls that have failed in a row."""
         runs = itertools.groupby(self.calls[since:], bool)
