@@ -18,6 +18,12 @@ def requests_of(car):
     return sum(map(float, counts))
 
 
+def steady_requests_of(car):
+    before = requests_of(car)
+    throughout(16, lambda: requests_of(car) == before, every=1)
+    return before
+
+
 def test_a_release_is_compared_and_summed_up_and_then_nothing_is_asked(
     space, granted_sidecar, stack
 ):
@@ -60,5 +66,6 @@ def test_a_release_is_compared_and_summed_up_and_then_nothing_is_asked(
         return {key: [b.revision for b in baselines.parse(text)] for key, text in data.items()}
 
     eventually(lambda: stored() == {"v1.other": ["aaaaa"], "v1.app": ["old00", "new01"]})
-    before = requests_of(car)
-    throughout(16, lambda: requests_of(car) == before, every=1)
+    # The sidecar counts that write only when its answer arrives, and the test may see it first.
+    seen = requests_of(car)
+    assert eventually(lambda: steady_requests_of(car), timeout=5) in (seen, seen + 1)
