@@ -36,7 +36,7 @@ _FIRST = (
 def pytest_configure(config):
     for marker in (
         "quick: set on the tests of `make test-quick`",
-        "slow: a test of the core that takes seconds, so `make test-quick` and 3.13 leave it out",
+        "slow: a test that takes seconds of CPU, so `make test-quick` and 3.13 leave it out",
         "builds: it compiles Go or builds images, so it starts while the serverless tests run",
         "long: a kubelet test that takes long, so it starts before the others",
     ):

@@ -117,6 +117,7 @@ def garble_some(server):
     return random
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("policy", "routes"), [(CHECKS, CHECKS_ROUTES), (HANDOVER, HANDOVER_ROUTES)], ids=["a", "b"]
 )
