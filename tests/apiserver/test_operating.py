@@ -59,6 +59,7 @@ def test_it_says_what_it_cannot_know(space, command, has_sidecar, message):
     deploy(
         space, objects(inject(yaml.safe_dump(app), namespace=space.name))[0] if has_sidecar else app
     )
+    space.patch("Pod", "one/status", status={"podIP": "127.0.0.1"})
     denied = run(*command("explain", "deploy/app"), check=False)
     assert (denied.returncode, denied.stderr[:27]) == (2, "truready: access is denied:")
 
@@ -68,6 +69,15 @@ def test_it_says_what_it_cannot_know(space, command, has_sidecar, message):
     verified = run(*command("verify", "deploy/app"), check=False)
     assert verified.returncode == 2
     assert message in verified.stderr
+
+
+def test_a_pod_with_no_address_is_not_called_unreachable(space, command):
+    deploy(space, objects(inject(yaml.safe_dump(workload()), namespace=space.name))[0])
+    space.grant("app", {"apiGroups": [""], "resources": ["pods/proxy"], "verbs": ["get"]})
+    may_read(space)
+
+    explained = eventually(lambda: run(*command("explain", "one"), check=False).stdout)
+    assert "its sidecar is not running" in explained
 
 
 def test_watch_prints_each_change_and_outlasts_an_outage(space, command, relay, tmp_path):

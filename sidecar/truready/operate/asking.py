@@ -25,7 +25,7 @@ async def ask_sidecar(api: Api, pod: Json, timeout: float) -> Json:
     """Return its status, or why there is none."""
     if not (sidecar := sidecar_in(pod)):
         return _unknown(NO_SIDECAR, "it has no truready sidecar")
-    if _is_down(pod):
+    if not pod["status"].get("podIP") or _is_down(pod):
         return _unknown(UNREACHABLE, "its sidecar is not running")
     ports = {port.get("name"): port["containerPort"] for port in sidecar.get("ports", [])}
     path = resource_path("v1", "pods", pod["metadata"]["namespace"], pod["metadata"]["name"])
