@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from truready.operate.causes import cause_in, shown_lines
+from truready.manifests.fence import fence
+from truready.operate.causes import cause_in, shown_lines, without_fencing
 
 FRAMES = ["goroutine 1 [running]:", *["main.run()", "\t/src/main.go:12 +0x1d"] * 30]
 
@@ -41,6 +42,30 @@ UNSYNCED = [
 )
 def test_the_cause(lines, cause):
     assert cause_in(lines) == cause
+
+
+REFUSALS = [rule["message"] for rule in fence("ns", "lock")[0]["spec"]["validations"][1:]]
+
+
+@pytest.mark.parametrize("refusal", REFUSALS)
+@pytest.mark.parametrize(
+    "last",
+    [
+        zap("error", "Failed to update lease", err="context deadline exceeded"),
+        zap("error", "Error retrieving lease lock", err="context deadline exceeded"),
+        "E1229 13:01:02.1 1 leaderelection.go:436] error retrieving resource lock ns/a: deadline",
+        "E1229 13:01:02.1 1 leaderelection.go:322] Failed to release lock: conflict",
+        zap("error", "cannot run the manager", error="leader election lost"),
+        zap("fatal", "Lost leader state."),
+        "panic: leaderelection lost",
+    ],
+)
+def test_what_the_fence_has_caused_is_no_cause(refusal, last):
+    own = zap("error", "Failed to watch", error=UNLISTED)
+    refused = zap("error", "cannot renew", err=f"forbidden: policy 'a' denied request: {refusal}")
+    assert cause_in(without_fencing([own, refused, last])) == f"Failed to watch: {UNLISTED}"
+    assert cause_in(without_fencing([refused, last])) == ""
+    assert without_fencing([own, last]) == [own, last]
 
 
 def test_the_lines_that_are_shown_begin_with_a_panics_message():

@@ -22,6 +22,8 @@ def test_worse_webhooks_and_reconciles_stall_and_are_explained(space, stack):
     assert "15 of 20 Ready" in explained
     verified = truready(scene.operator, "verify")
     assert (verified.returncode, "attempts failed in the queue" in verified.stdout) == (1, True)
+    # Its last error is the lost election, which the fence has caused.
+    assert "Reconciler error" in verified.stdout.partition("its log says: ")[2]
 
 
 def test_a_dependency_that_is_down_for_both_costs_a_good_release_one_more_trial(space, stack):

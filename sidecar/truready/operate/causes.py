@@ -19,6 +19,11 @@ _UNLISTED = re.compile(r"(?i)failed to list .*|no matches for kind .*")
 #: A manager that stops logs these on its way out.
 _AFTERMATH = re.compile(r"after stop sequence was engaged|context canceled")
 _LOST_ELECTION = re.compile(r"(?i)leader ?election lost|lost leader|failed to renew lease")
+_FENCE_REFUSAL = "denied request: truready "
+#: What client-go's elector logs when it cannot read or write its Lease.
+_ELECTOR_ERROR = re.compile(
+    r"(?i)error retrieving (?:resource|lease) lock|failed to (?:update|release) (?:lock|lease)"
+)
 
 
 def cause_in(lines: Sequence[str]) -> str:
@@ -32,6 +37,17 @@ def cause_in(lines: Sequence[str]) -> str:
         if why := next(filter(None, said), None):
             return one_line(f"a cache cannot sync: {why[0]}")
     return one_line(errors[-1]) if errors else ""
+
+
+def without_fencing(lines: Sequence[str]) -> Sequence[str]:
+    """Drop the errors that our own fence has caused. They follow a verdict, and hide its cause."""
+    if not any(_FENCE_REFUSAL in line for line in lines):
+        return lines
+    return [
+        line
+        for line in lines
+        if not (_FENCE_REFUSAL in line or _ELECTOR_ERROR.search(line) or is_lost_election(line))
+    ]
 
 
 def shown_lines(lines: Sequence[str], count: int) -> Sequence[str]:

@@ -46,9 +46,6 @@ async def gather(api: Api, target: Target, *, logs: bool = False) -> Json:
             if found["unknownCode"] in (FORBIDDEN, UNREACHABLE):
                 found["events"] = await traces.events_of(api, pod)
                 found["troubles"][:0] = await traces.why_not_started(api, pod)
-            if not found["ready"]:
-                is_judged = bool(failed_trial_of(found))
-                found["cause"] = await traces.cause_of(api, pod, running_too=is_judged)
             if logs and not found["ready"]:
                 found["logs"] = await traces.logs_of(api, pod)
             return found
@@ -60,10 +57,26 @@ async def gather(api: Api, target: Target, *, logs: bool = False) -> Json:
         report["lease"] = await traces.lease_of(api, pods[0])
         if owner and rollout:
             rollout["isFinal"] = await traces.has_final_verdict(api, owner, rollout["revision"])
+
+    async def add_cause(pod: Json, found: Json) -> None:
+        if not found["ready"]:
+            failed_trial = _has_failed_trial(found, report.get("lease"))
+            async with turns:
+                found["cause"] = await traces.cause_of(api, pod, failed_trial=failed_trial)
+
+    await asyncio.gather(*map(add_cause, pods, described))
     if applier := owner and applier_of(owner):
         report["applier"] = asdict(applier)
     report = dict(copied(report | {"pods": described}, one_line))
     return report | {"advice": advise(report)}
+
+
+def _has_failed_trial(pod: Json, lease: Json | None) -> bool:
+    """Go by its sidecar's word, or by the Lease's record if no sidecar has answered."""
+    if not lease:
+        return bool(failed_trial_of(pod))
+    failed = (entry["revision"] for entry in lease["revisions"] if entry["standing"] == "failed")
+    return pod["revision"] in failed
 
 
 async def with_helm_revision(api: Api, report: Json) -> Json:

@@ -11,7 +11,7 @@ from truready.core.suspension import workload_name
 from truready.errors import InputError
 from truready.manifests.inject.containers import policy_in
 from truready.manifests.patch import at
-from truready.operate.causes import cause_in, shown_lines
+from truready.operate.causes import cause_in, shown_lines, without_fencing
 from truready.policy.load import load_policy
 from truready.settings import Pod
 from truready_controller.defaults import SIDECAR_CONTAINER
@@ -27,7 +27,8 @@ _SHOWN_LINES = 20
 _QUERY = {"tailLines": "5000", "limitBytes": str(2**24)}
 #: By the ID of a container that has been replaced, so that its log is read only once. The log of
 #: one that has just ended is not kept: the status may lag, and that log be its successor's.
-_CAUSES: dict[str, str] = {}
+#: The key also says whether its revision has failed a trial.
+_CAUSES: dict[tuple[str, bool], str] = {}
 
 
 async def events_of(api: Api, pod: Json) -> list[Json]:
@@ -118,16 +119,24 @@ def _logs_of(pod: Json) -> list[_Log]:
     return failed or [_Log(name) for name in running]
 
 
-async def cause_of(api: Api, pod: Json, *, running_too: bool) -> str:
+async def cause_of(api: Api, pod: Json, *, failed_trial: bool) -> str:
     """Return the telling line of the controller's log. Empty without the right to read that."""
     for log in _logs_of(pod):
-        if log.container != SIDECAR_CONTAINER and (log.failed or running_too):
+        if log.container != SIDECAR_CONTAINER and (log.failed or failed_trial):
             with contextlib.suppress(ApiError):
-                if cause := _CAUSES.get(log.failed) or cause_in(await log.read(api, pod)):
-                    if log.is_previous:
-                        _CAUSES[log.failed] = cause
+                if cause := await _cause_in_log(api, pod, log, failed_trial=failed_trial):
                     return cause
     return ""
+
+
+async def _cause_in_log(api: Api, pod: Json, log: _Log, *, failed_trial: bool) -> str:
+    if cause := _CAUSES.get((log.failed, failed_trial)):
+        return cause
+    lines = await log.read(api, pod)
+    cause = cause_in(without_fencing(lines) if failed_trial else lines)
+    if log.is_previous:
+        _CAUSES[log.failed, failed_trial] = cause
+    return cause
 
 
 async def logs_of(api: Api, pod: Json) -> list[Json]:
