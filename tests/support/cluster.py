@@ -38,6 +38,9 @@ _NEEDS = {
     "buildah": "buildah",
     "mmdebstrap": "mmdebstrap",
 }
+#: Longer than the API server's own limit of 60 s, so that a call ends with its answer. It waits
+#: 30 s for a conversion webhook, as when it still calls a pod that has just gone.
+_CALL_TIMEOUT = 70
 
 
 def missing():
@@ -92,7 +95,7 @@ class Cluster:
     def call(self, method, path, body=None):
         """Send a request as the administrator. Raises HTTPError."""
         if not hasattr(self._kept, "connection"):  # tests poll, and handshakes are costly
-            self._kept.connection = self._connection(30)
+            self._kept.connection = self._connection(_CALL_TIMEOUT)
         try:
             with self._send(self._kept.connection, method, path, body) as response:
                 return json.load(response)
