@@ -46,8 +46,6 @@ async def gather(api: Api, target: Target, *, logs: bool = False) -> Json:
             if found["unknownCode"] in (FORBIDDEN, UNREACHABLE):
                 found["events"] = await traces.events_of(api, pod)
                 found["troubles"][:0] = await traces.why_not_started(api, pod)
-            if logs and not found["ready"]:
-                found["logs"] = await traces.logs_of(api, pod)
             return found
 
     pods.sort(key=lambda pod: pod["metadata"]["creationTimestamp"], reverse=True)
@@ -58,13 +56,16 @@ async def gather(api: Api, target: Target, *, logs: bool = False) -> Json:
         if owner and rollout:
             rollout["isFinal"] = await traces.has_final_verdict(api, owner, rollout["revision"])
 
-    async def add_cause(pod: Json, found: Json) -> None:
-        if not found["ready"]:
-            failed_trial = _has_failed_trial(found, report.get("lease"))
-            async with turns:
-                found["cause"] = await traces.cause_of(api, pod, failed_trial=failed_trial)
+    async def read_logs(pod: Json, found: Json) -> None:
+        if found["ready"]:
+            return
+        failed_trial = _has_failed_trial(found, report.get("lease"))
+        async with turns:
+            found["cause"] = await traces.cause_of(api, pod, failed_trial=failed_trial)
+            if logs:
+                found["logs"] = await traces.logs_of(api, pod)
 
-    await asyncio.gather(*map(add_cause, pods, described))
+    await asyncio.gather(*map(read_logs, pods, described))
     if applier := owner and applier_of(owner):
         report["applier"] = asdict(applier)
     report = dict(copied(report | {"pods": described}, one_line))

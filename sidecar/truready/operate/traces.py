@@ -130,12 +130,13 @@ async def cause_of(api: Api, pod: Json, *, failed_trial: bool) -> str:
 
 
 async def _cause_in_log(api: Api, pod: Json, log: _Log, *, failed_trial: bool) -> str:
-    if cause := _CAUSES.get((log.failed, failed_trial)):
-        return cause
+    key = log.failed, failed_trial
+    if key in _CAUSES:
+        return _CAUSES[key]
     lines = await log.read(api, pod)
     cause = cause_in(without_fencing(lines) if failed_trial else lines)
     if log.is_previous:
-        _CAUSES[log.failed, failed_trial] = cause
+        _CAUSES[key] = cause
     return cause
 
 
