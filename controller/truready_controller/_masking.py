@@ -13,6 +13,18 @@ _SHAPES = re.compile(
     r"|-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY.*?(?:-----END [A-Z0-9 ]{0,40}-----|$)"
     r"|(?<![\w-])(?:eyJ|LS0tLS1CRUdJTi)[\w+/=-]{12,}(?:\.[\w-]+)*"  # JWTs; JSON and PEM in base64
     r"|(?<![\w-])(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-)[\w-]{20,}"
+    r"|(?<![^\s\"'=(])[^\s\"'=(:@/]+:[^\s@]{1,200}(?:@[^\s@]{0,200}){0,3}?(?=@(?:tcp[46]?|unix)\()"
+    r"|(?<=[?&]sig=)[^\s&\"'\\]+|(?<=\\u0026sig=)[^\s&\"'\\]+"  # JSON can spell & as \u0026
+)
+#: Whoever has the rest of such a URL can post to the chat, or call the function.
+_SECRET_URL = re.compile(
+    r"""(?P<start>
+        hooks\.slack(?:-gov)?\.com/\w+/ | discord(?:app)?\.com/api/(?:v\d+/)?webhooks/
+        | \.office(?:365)?\.com/webhook(?:b2)?/ | api\.telegram\.org/bot
+        | /hooks?/ (?=[\w-]{17}) (?=[A-Za-z_-]{0,40}\d)
+        | [?&](?:key|code|auth|jwt)= (?=[\w%.~+/=-]{16})
+    ) [^\s&"'\\]*[^\s&"'\\:,.;)]""",
+    re.VERBOSE,
 )
 _KEY = re.compile(
     r"""(?<![\w.-]) (?P<name> [\w.-]*? (?:
@@ -48,7 +60,7 @@ _SENTENCE = re.compile(r"""(?:[A-Za-z][a-z]*,? (?![\w.-]+[:=]\S|[\w.-]+: \S+$)|\
 
 
 def mask(line: str) -> str:
-    line = _SHAPES.sub(_MASK, line)
+    line = _SECRET_URL.sub(rf"\g<start>{_MASK}", _SHAPES.sub(_MASK, line))
     parts, done = [], 0
     for key in _KEY.finditer(line):
         if key.end() > done and (found := _value(key)):

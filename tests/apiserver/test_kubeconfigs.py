@@ -1,18 +1,22 @@
 """The commands reach the cluster that kubectl reaches, as the same user."""
 
+import base64
 import json
 import os
 import re
 import socket
+import ssl
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.support.certificates import Certificate
 from tests.support.in_pod import in_pod
 from tests.support.programs import TRUREADY, client, run
 from tests.support.relay import Relay
 from tests.support.waiting import eventually
+from truready.envtest.processes import Child
 
 #: Only the test's proxy knows this name.
 FAR = "cluster.invalid"
@@ -161,3 +165,31 @@ def test_in_a_pod_the_sidecar_needs_no_kubernetes_package(sidecar, space, kubeco
     imported = eventually(lambda: re.findall(r"\| +(\w+)", car.log.read_text()))
     assert "aiohttp" in imported
     assert "kubernetes" not in imported
+
+
+def test_a_client_key_is_never_put_into_the_temporary_folder(write, tmp_path):
+    """The server asks for the certificate, and never answers. So the command is killed midway."""
+    authority, scratch = Certificate("ca"), tmp_path / "scratch"
+    scratch.mkdir()
+    served, own = Certificate("kubernetes", authority), Certificate("someone", authority)
+    (tmp_path / "served.pem").write_text(served.pem + served.key)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cadata=authority.pem)
+    tls.load_cert_chain(tmp_path / "served.pem")
+    tls.verify_mode, tls.verify_flags = ssl.CERT_REQUIRED, ssl.VERIFY_DEFAULT
+    texts = {"certificate-authority": authority.pem, "client-certificate": own.pem}
+    data = {
+        f"{key}-data": base64.b64encode(text.encode()).decode()
+        for key, text in (texts | {"client-key": own.key}).items()
+    }
+    with tls.wrap_socket(socket.create_server(("127.0.0.1", 0)), server_side=True) as server:
+        server.settimeout(120)
+        cluster = {"server": f"https://127.0.0.1:{server.getsockname()[1]}"}
+        cluster["tls-server-name"] = "kubernetes"
+        cluster["certificate-authority-data"] = data.pop("certificate-authority-data")
+        command = (TRUREADY, "status", f"--kubeconfig={write('one', cluster, data)}")
+        with (
+            Child(tmp_path / "log", *command, env={"TMPDIR": str(scratch)}),
+            server.accept()[0] as peer,
+        ):
+            assert "someone" in str(peer.getpeercert())
+    assert list(scratch.iterdir()) == []

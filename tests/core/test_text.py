@@ -67,6 +67,22 @@ PEM = "-----BEGIN RSA PRIVATE KEY-----\nMIIEow\nIBAAKC\n-----END RSA PRIVATE KEY
         (f"cannot parse {PEM[:40]}", "cannot parse ***"),
         ("bad eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln here", "bad *** here"),
         ("as ghp_" + "a1" * 18, "as ***"),
+        ("open op:hunter2@tcp(db:3306)/x: refused", "open ***@tcp(db:3306)/x: refused"),
+        ('dsn="op:a@b/c@unix(/run/db)/x"', 'dsn="***@unix(/run/db)/x"'),
+        ("GET https://b.test/c?sv=1&sig=a%2Fb&se=2", "GET https://b.test/c?sv=1&sig=***&se=2"),
+        (r'"https://b.test/c?sv=1\u0026sig=ab"', r'"https://b.test/c?sv=1\u0026sig=***"'),
+        ("https://f.test/run?code=abcdefgh12345678==", "https://f.test/run?code=***"),
+        (
+            'Post "https://hooks.slack.com/services/T/B/x"',
+            'Post "https://hooks.slack.com/services/***"',
+        ),
+        ("https://discord.com/api/webhooks/1/x: 404", "https://discord.com/api/webhooks/***: 404"),
+        (
+            "https://a.webhook.office.com/webhookb2/b/c",
+            "https://a.webhook.office.com/webhookb2/***",
+        ),
+        ("https://api.telegram.org/bot1:x/send", "https://api.telegram.org/bot***"),
+        ("https://chat.test/hooks/" + "a1" * 13, "https://chat.test/hooks/***"),
     ],
 )
 def test_headers_and_known_shapes_are_masked(text, shown):
@@ -77,6 +93,8 @@ def test_headers_and_known_shapes_are_masked(text, shown):
     "text",
     [
         'secrets "tls" not found',
+        "dial op@tcp(db:3306)/x",
+        "GET https://op.ns.svc/hooks/validate?timeout=10s&code=404",
         'secret "db-password": not found',
         "may not get secrets in ns",
         "access/secrets: this pod's account may not list secrets",
@@ -105,6 +123,7 @@ def test_an_ordinary_message_is_left_alone(text):
 
 PIECES = [
     *("password", "token", "Authorization", "--secret", "Basic ", "Bearer ", "x", "the ", "false"),
+    *("@tcp(", "?sig=", "hooks.slack.com/services/"),
     *(": ", "=", '": "', "://", "***", "...", "eyJhbGciOiJIUzI1NiJ9", PEM, *" :\"'\\{}[],;/@\0"),
 ]
 

@@ -16,7 +16,7 @@ from email.utils import parsedate_to_datetime
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
@@ -27,11 +27,17 @@ from truready_controller.kube.errors import ApiError, CredentialsError, Refused,
 from truready_controller.kube.transport import Transport
 from truready_controller.text import describe
 
+T = TypeVar("T")
+
 _PAGE = 250
 #: The most of a Retry-After that is honoured.
 _LONGEST_QUIET = 30
 #: How often a command repeats a request that was answered with 429, as client-go does.
 _COMMAND_RETRIES = 10
+#: The seconds that a command waits for an answer. The API server gives up on a request after 60.
+_COMMAND_TIMEOUT = 65.0
+#: A command repeats a read that got no verdict, after each of these pauses in seconds.
+_COMMAND_PAUSES = (0.5, 1.0, 2.0)
 #: An endless reply must not use up the memory.
 _LARGEST_REPLY = 32 * 2**20
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
@@ -42,14 +48,22 @@ class Api:
     """Use `async with await Api.connect(...)`. Requests raise `Unanswered` or `Refused`.
 
     A reply that does not fit its entry in `replies` is `Unanswered` too.
+
+    A sidecar gives up on a request soon, since each of its checks comes again by itself. A command
+    has one chance, so its client is patient: it waits as long as kubectl does, repeats a read that
+    got no verdict, and names the request if that does not help.
     """
 
     def __init__(
-        self, transport: Transport, renew: Callable[[], Awaitable[Credentials]], retries: int = 0
+        self,
+        transport: Transport,
+        renew: Callable[[], Awaitable[Credentials]],
+        *,
+        is_patient: bool = False,
     ) -> None:
         self._transport = transport
         self._renew = renew
-        self._retries = retries
+        self._is_patient = is_patient
         self._is_renewing = False
         #: How many requests got each status, or "none".
         self.answers: Counter[str] = Counter()
@@ -69,7 +83,7 @@ class Api:
         """Raises CredentialsError. `_find_credentials` says which cluster this is."""
         renew = partial(_find_credentials, kubeconfig, context, overrides, as_kubectl=as_kubectl)
         try:
-            return cls(Transport(await renew(), agent), renew, _COMMAND_RETRIES * as_kubectl)
+            return cls(Transport(await renew(), agent), renew, is_patient=as_kubectl)
         except OSError as error:
             source = f"kubeconfig {kubeconfig}" if kubeconfig else "cluster's credentials"
             raise CredentialsError(f"cannot use the {source}: {error}") from error
@@ -90,27 +104,27 @@ class Api:
         timeout: float = TIMEOUT,
     ) -> Json:
         """Send one request. A PATCH is a JSON merge patch."""
-        limit = aiohttp.ClientTimeout(total=timeout)
-        async with self._open(method, path, query or {}, body, limit) as response:
-            return await _read(response, replies.of_reply(method, path))
+        read = partial(_read, expected=replies.of_reply(method, path))
+        return await self._ask(method, path, query, body, timeout, read)
 
     async def apply(self, path: str, body: Json, manager: str) -> None:
         """Server-side apply. It can create an object under a Role that names it."""
-        limit, query = aiohttp.ClientTimeout(total=TIMEOUT), {"fieldManager": manager}
-        async with self._open("PATCH", path, query | {"force": "true"}, body, limit):
-            pass
+        query = {"fieldManager": manager, "force": "true"}
+        await self._ask("PATCH", path, query, body, TIMEOUT, _body)
 
     async def get(self, path: str, query: Query | None = None) -> Json:
         return await self.request("GET", path, query=query)
 
     async def get_dated(self, path: str, timeout: float = TIMEOUT) -> tuple[Json, datetime]:
         """Return the reply, and the time by the API server's clock."""
-        limit = aiohttp.ClientTimeout(total=timeout)
-        async with self._open("GET", path, {}, None, limit) as response:
-            return await _read(response, replies.of_reply("GET", path)), _date(response)
+        read = partial(_read_dated, expected=replies.of_reply("GET", path))
+        return await self._ask("GET", path, None, None, timeout, read)
 
-    async def text(self, path: str, query: Query | None = None, timeout: float = TIMEOUT) -> str:
-        """Get a page that is not JSON, such as a log."""
+    async def text(self, path: str, query: Query | None = None, *, timeout: float) -> str:
+        """Get a page that the API server fetches from a node or a pod, such as a log.
+
+        It is asked for once and within `timeout`, even by a command: the node may be gone.
+        """
         limit = aiohttp.ClientTimeout(total=timeout)
         async with self._open("GET", path, query or {}, None, limit, "*/*") as response:
             return (await _body(response)).decode(errors="replace")
@@ -157,11 +171,9 @@ class Api:
     ) -> AsyncGenerator[tuple[list[Json], datetime]]:
         """Yield a list's metadata page by page, each with the time by the API server's clock."""
         query = {**query, "limit": str(_PAGE)}
-        limit = aiohttp.ClientTimeout(total=2 * TIMEOUT)
+        read = partial(_read_dated, expected=replies.MetadataPage)
         while True:
-            async with self._open("GET", path, query, None, limit, _METADATA_ONLY) as response:
-                page = await _read(response, replies.MetadataPage)
-                now = _date(response)
+            page, now = await self._ask("GET", path, query, None, 2 * TIMEOUT, read, _METADATA_ONLY)
             yield [item["metadata"] for item in page["items"]], now
             if not (token := page["metadata"].get("continue")):
                 return
@@ -186,6 +198,32 @@ class Api:
             if error.status != HTTPStatus.GONE:
                 raise
 
+    async def _ask(
+        self,
+        method: str,
+        path: str,
+        query: Query | None,
+        body: Json | None,
+        timeout: float,
+        read: Callable[[aiohttp.ClientResponse], Awaitable[T]],
+        accept: str = "application/json",
+    ) -> T:
+        """Send a request, and return what `read` makes of its reply."""
+        limit = aiohttp.ClientTimeout(total=_COMMAND_TIMEOUT if self._is_patient else timeout)
+        # A write may have been carried out although its answer was lost.
+        pauses = list(_COMMAND_PAUSES) if method == "GET" else []
+        while True:
+            try:
+                async with self._open(method, path, query or {}, body, limit, accept) as response:
+                    return await read(response)
+            except Unanswered as error:
+                if not self._is_patient:
+                    raise
+                if not pauses or error.status == HTTPStatus.TOO_MANY_REQUESTS:
+                    text = f"{error} ({method} {path})"
+                    raise Unanswered(text, error.status, error.detail) from error
+            await asyncio.sleep(pauses.pop(0))
+
     @contextlib.asynccontextmanager
     async def _open(
         self,
@@ -199,7 +237,7 @@ class Api:
         patch = "apply-patch+yaml" if "fieldManager" in query else "merge-patch+json"
         content = f"application/{patch if method == 'PATCH' else 'json'}"
         headers = {"Accept": accept, "Content-Type": content}
-        if time.monotonic() < self._quiet_until and not self._retries:
+        if time.monotonic() < self._quiet_until and not self._is_patient:
             raise Unanswered("the API server answered 429", HTTPStatus.TOO_MANY_REQUESTS)
         status = "none"
         try:
@@ -231,8 +269,7 @@ class Api:
     async def _until_not_throttled(
         self, send: Callable[[], Awaitable[aiohttp.ClientResponse]]
     ) -> aiohttp.ClientResponse:
-        """A sidecar has no retries, since each of its checks comes again by itself."""
-        retries = self._retries
+        retries = _COMMAND_RETRIES if self._is_patient else 0
         while True:
             response = await send()
             pause = response.headers.get("Retry-After", "")
@@ -273,6 +310,10 @@ async def _body(response: aiohttp.ClientResponse) -> bytearray:
 async def _read(response: aiohttp.ClientResponse, expected: object) -> Json:
     is_openapi = "/openapi/v3/" in response.url.path
     return replies.fit(replies.parse(await _body(response), is_openapi=is_openapi), expected)
+
+
+async def _read_dated(response: aiohttp.ClientResponse, expected: object) -> tuple[Json, datetime]:
+    return await _read(response, expected), _date(response)
 
 
 def _failure(status: int, answer: Json) -> ApiError:

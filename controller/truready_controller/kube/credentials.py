@@ -13,10 +13,12 @@ from truready_controller.kube.paths import ACCOUNT_FOLDER
 class Credentials:
     server: str
     namespace: str
-    #: With none, the system's authorities are trusted.
+    #: With neither this nor `ca`, the system's authorities are trusted.
     ca_file: str | None = None
-    cert_file: str | None = None
-    key_file: str | None = None
+    #: These are PEM, from a kubeconfig. They are never written to a file that has a name.
+    ca: bytes = b""
+    certificate: bytes = b""
+    key: bytes = field(default=b"", repr=False)
     verify: bool = True
     server_name: str | None = None
     proxy: str | None = field(default=None, repr=False)

@@ -95,6 +95,9 @@ async def _credentials(
         for key, field in (("certificate", "clientCertificateData"), ("key", "clientKeyData")):
             if status.get(field):
                 user[f"client-{key}-data"] = base64.b64encode(status[field].encode()).decode()
+    # The loader would copy these into the temporary folder, where they outlast a signal.
+    authority = _take_pem(cluster, "certificate-authority")
+    certificate, private_key = (_take_pem(user, f"client-{key}") for key in ("certificate", "key"))
     alone = {
         "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
         "clusters": [{"name": name, "cluster": cluster}],
@@ -105,10 +108,20 @@ async def _credentials(
     return Credentials(
         settings.host,
         context.get("namespace", "default"),
-        *(settings.ssl_ca_cert, settings.cert_file, settings.key_file),
-        *(settings.verify_ssl, settings.tls_server_name, cluster.get("proxy-url")),
+        ca=authority,
+        certificate=certificate,
+        key=private_key or certificate,
+        verify=settings.verify_ssl,
+        server_name=settings.tls_server_name,
+        proxy=cluster.get("proxy-url"),
         headers=[*([("Authorization", token)] if token else []), *_impersonation(user)],
     )
+
+
+def _take_pem(entry: Json, key: str) -> bytes:
+    """Remove a key that names a file, and its twin that holds the data. Return the content."""
+    path, data = entry.pop(key, None), entry.pop(f"{key}-data", None)
+    return base64.b64decode(data) if data else Path(path).read_bytes() if path else b""
 
 
 def _impersonation(user: Json) -> Iterator[tuple[str, str]]:

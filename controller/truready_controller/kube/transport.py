@@ -3,7 +3,8 @@
 import contextlib
 import json
 import ssl
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 import aiohttp
@@ -84,12 +85,24 @@ class Transport:
 
 
 def _context(credentials: Credentials, only: bytes | None = None) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=None if only else credentials.ca_file, cadata=only)
-    if credentials.cert_file:
-        context.load_cert_chain(credentials.cert_file, credentials.key_file)
+    authorities = only or credentials.ca.decode("ascii", "ignore") or None
+    ca_file = None if authorities else credentials.ca_file
+    context = ssl.create_default_context(cafile=ca_file, cadata=authorities)
+    if credentials.certificate:
+        with _as_file(credentials.certificate) as certificate, _as_file(credentials.key) as key:
+            context.load_cert_chain(certificate, key)
     if not credentials.verify:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     # Any certificate can be the anchor, and none needs a key identifier or a key usage.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context
+
+
+@contextlib.contextmanager
+def _as_file(content: bytes) -> Iterator[str]:
+    """Yield a path for OpenSSL. The file is in no folder, so no signal can leave it behind."""
+    with tempfile.TemporaryFile() as file:
+        file.write(content)
+        file.seek(0)
+        yield f"/dev/fd/{file.fileno()}"
