@@ -1,50 +1,16 @@
 """What `preflight` and `truready helm` make of real Helm releases, with no pod running."""
 
 import json
-import os
 
 import pytest
 import yaml
 
-from tests.support.charts import crd, role, rule
-from tests.support.injection import objects, sample, workload
-from tests.support.programs import TRUREADY, client, helm, run
+from tests.support.charts import role, rule
+from tests.support.helm_chart import Chart
+from tests.support.injection import objects, sample
+from tests.support.programs import client, helm, run
 from truready.manifests import injector_certificate
 from truready_controller.kube.api import Api
-
-
-class Chart:
-    def __init__(self, space, folder, text, major=4):
-        self._space, self.folder, self._major = space, folder / "chart", major
-        self.write("Chart.yaml", "{apiVersion: v2, name: op, version: 1.0.0}")
-        self.write("templates/all.yaml", text)
-        self._flags = [f"--kubeconfig={space.cluster.kubeconfig}", f"--namespace={space.name}"]
-
-    def write(self, name, text):
-        text = text.replace("example.org", self._space.group)
-        for webhook in ("stamps", "latches"):
-            text = text.replace(f"name: {webhook}}}", f"name: {self._space.name}}}")
-        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.folder / name).write_text(text)
-
-    def helm(self, verb, *flags):
-        return run(helm(self._major), verb, "op", self.folder, *self._flags, *flags).stdout
-
-    def harms(self):
-        text = self.helm("template", "--set=next=2", "--include-crds")
-        done = run(TRUREADY, "preflight", *self._flags, "-ojson", input=text, check=False)
-        found = [f["code"] for f in json.loads(done.stdout)["findings"] if f["hurts"] == "will"]
-        assert done.returncode == bool(found)
-        return found
-
-    def one_command(self, *flags, ours=()):
-        env = os.environ | {"PATH": f"{helm(self._major).parent}:{os.environ['PATH']}"}
-        command = ("helm", "--image=a", *ours, "upgrade", "-i", "op", self.folder, *self._flags)
-        return run(TRUREADY, *command, *flags, env=env, check=False)
-
-    def history(self):
-        listed = run(helm(self._major), "history", "op", *self._flags, "-ojson", check=False).stdout
-        return [entry["status"] for entry in json.loads(listed or "[]")]
 
 
 @pytest.mark.parametrize(
@@ -82,21 +48,6 @@ def test_a_new_file_in_crds_stops_an_upgrade_unless_a_hook_applies_it(space, tmp
     assert chart.harms() == []
     chart.helm("upgrade")
     assert chart.one_command("--dry-run=server").returncode == 0
-
-
-def test_the_crds_of_a_subchart_that_is_off_are_no_news(space, tmp_path):
-    chart = Chart(space, tmp_path, json.dumps(workload(name="an-operator")))
-    needs = [{"name": "sub", "version": "1.0.0", "condition": "sub.enabled"}]
-    chart.write(
-        "Chart.yaml",
-        json.dumps({"apiVersion": "v2", "name": "op", "version": "1.0.0", "dependencies": needs}),
-    )
-    chart.write("values.yaml", "sub: {enabled: false}")
-    chart.write("charts/sub/Chart.yaml", "{apiVersion: v2, name: sub, version: 1.0.0}")
-    chart.write("charts/sub/crds/a.yaml", json.dumps(crd(group=space.group)))
-    chart.helm("install")
-    done = chart.one_command()
-    assert (done.returncode, space.group in done.stderr) == (0, False)
 
 
 @pytest.mark.parametrize("major", [3, 4])

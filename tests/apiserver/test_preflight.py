@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from tests.support.charts import binding, config_map, crd, mounting, role, rule
+from tests.support.charts import binding, config_map, crd, mounting, role, rule, service, webhook
 from tests.support.injection import auto_inject, workload
 from tests.support.programs import TRUREADY, client, run
 
@@ -176,3 +176,97 @@ def test_stored_objects_that_the_new_schema_refuses_are_named_past_the_first_pag
     assert release.findings()["ObjectsRefused"].endswith(
         f": {space.name}/t259 (spec.a: fails `maxLength`)"
     )
+
+
+def start_pod(release, name="app-1", of="app"):
+    template = release.next[of]["spec"]["template"]
+    release.space.create("ServiceAccount", name)
+    spec = template["spec"] | {"serviceAccountName": name}
+    release.space.create("Pod", name, metadata=template["metadata"], spec=spec)
+
+
+def test_a_forced_trial_would_restart_the_pods_that_run_into_a_new_config(release):
+    """An earlier adoption has stalled, so the template no longer shows what those pods mount."""
+
+    def forced():
+        text = yaml.safe_dump_all(release.next.values())
+        return auto_inject(text, namespace=release.space.name, handover="forced")
+
+    release.next["role"] = role(rule("leases.coordination.k8s.io", "get", "update"))
+    container = release.next["app"]["spec"]["template"]["spec"]["containers"][0]
+    container["args"].append("--leader-elect")
+    start_pod(release.install())
+    assert release.findings(text=forced()) == {}
+    release.install(forced())
+    release.space.patch("ConfigMap", "c", data={"added-by-the-operator": "a"})
+    container["image"] = "app:1.0.1"
+    assert "ConfigMapOverwritten" not in release.findings(text=forced())
+
+    release.next["config"] = config_map(a="1", b="3")
+    done = release.preflight(text=forced())
+
+    assert (done.returncode, done.stdout[:31]) == (1, "will hurt: ConfigMapOverwritten")
+    assert "first release with this config unchanged" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("target", "declared", "hurts"),
+    [(9443, [], "will"), ("hook", [], None), (9443, [{"containerPort": 9443}], "may")],
+)
+@pytest.mark.parametrize("is_running", [False, True])
+def test_a_webhooks_service_comes_to_select_other_pods(
+    release, target, declared, hurts, is_running
+):
+    space, app = release.space, release.next["app"]["spec"]["template"]
+    app["metadata"]["labels"] = {"app": "app", "part-of": "op"}
+    app["spec"]["containers"][0]["ports"] = [{"name": "hook", "containerPort": 9443}]
+    release.next["service"] = service(target)
+    hooks = release.next["hooks"] = webhook()
+    hooks["metadata"]["name"] = space.name
+    hooks["webhooks"][0] |= {
+        "name": space.group,
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+    }
+    hooks["webhooks"][0]["clientConfig"]["service"]["namespace"] = space.name
+    start_pod(release.install())
+    release.next["ui"] = workload(name="ui", container={"ports": declared})
+    release.next["ui"]["spec"]["template"]["metadata"]["labels"]["part-of"] = "op"
+    if is_running:
+        start_pod(release, "ui-1", of="ui")
+        del release.next["ui"]
+    assert release.findings() == {}
+
+    release.next["service"]["spec"]["selector"] = {"part-of": "op"}
+
+    expected = f"{hurts} hurt: ServiceWidened" if hurts else "Nothing"
+    assert release.preflight().stdout.startswith(expected)
+
+
+@pytest.mark.parametrize(("port", "hurts"), [("webhook", "will"), ("http", "may")])
+def test_a_secret_that_the_operator_has_filled_would_be_emptied(release, port, hurts):
+    pod = release.next["app"]["spec"]["template"]["spec"]
+    pod["volumes"].append({"name": "certs", "secret": {"secretName": "certs"}})
+    pod["containers"][0]["ports"] = [{"name": port, "containerPort": 9443}]
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "certs"}}
+    release.next["secret"] = secret | {"data": {"tls.key": ""}}
+    assert release.install().findings() == {}
+    release.space.patch("Secret", "certs", data={"tls.key": "aHVudGVyMg=="})
+    said = release.preflight().stdout
+    assert said.startswith(f"{hurts} hurt: SecretBlanked  secret/certs")
+    assert "aHVudGVyMg" not in said
+    release.next["secret"] = secret
+    assert release.findings() == {}
+
+
+def test_a_dropped_field_hurts_only_if_somebody_has_set_it(release):
+    space, versions = release.space, ("v1", "v2")
+    release.next["crd"] = wide = crd("a", "b", group=space.group, versions=versions)
+    schema = wide["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    schema["properties"]["spec"]["properties"]["b"]["default"] = "usual"
+    release.install().space.install(wide)
+    space.create("Task", "plain", spec={"a": "1"})
+    release.next["crd"] = crd("a", group=space.group, versions=versions)
+    assert release.findings() == {}
+    space.create("Task", "special", spec={"b": "mine"})
+    assert release.findings()["ObjectsPruned"].endswith(f"{space.name}/special (spec.b)")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from truready.manifests.fence import fence
-from truready.operate.causes import cause_in, shown_lines, without_fencing
+from truready.operate.causes import cause_in, last_lines, shown_lines, without_fencing
 
 FRAMES = ["goroutine 1 [running]:", *["main.run()", "\t/src/main.go:12 +0x1d"] * 30]
 
@@ -71,3 +71,54 @@ def test_what_the_fence_has_caused_is_no_cause(refusal, last):
 def test_the_lines_that_are_shown_begin_with_a_panics_message():
     assert shown_lines(["starting", "panic: no", *FRAMES], 3) == ["panic: no", *FRAMES[:2]]
     assert shown_lines(list("abcd"), 3) == list("bcd")
+
+
+USAGE = ["Usage of /manager:", "      --log-level string   one of (INFO|ERROR)", "  -v  or ERROR "]
+CONFLICT = (
+    "E1229 13:01:02.1 1 leaderelection.go:429] Failed to update lock optimistically: Operation "
+    'cannot be fulfilled on leases.coordination.k8s.io "a": the object has been modified'
+)
+STACK = ["main.run", "\t/src/main.go:12"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        (["unknown flag: --a", *USAGE], "unknown flag: --a"),
+        (["Error: unknown flag: --a", *USAGE], "Error: unknown flag: --a"),
+        (["flag provided but not defined: -a", *USAGE], "flag provided but not defined: -a"),
+        (
+            [*USAGE, "op: error: unrecognized arguments: -a"],
+            "op: error: unrecognized arguments: -a",
+        ),
+        (["Error: no key", "Usage:", "  op [flags]", "Flags:", *USAGE[1:]], "Error: no key"),
+        ([zap("panic", "no plugin"), "panic: (*logrus.Entry) 0xc000", "", *FRAMES], "no plugin"),
+        ([zap("error", "no key"), CONFLICT], "no key"),
+        (["2026-01-01T00:00:00Z\tERROR\tno key", *STACK], "2026-01-01T00:00:00Z ERROR no key"),
+        (["thread 'main' panicked at a.rs:1:2:", "no key", "note: run with a variable"], "no key"),
+        (['Exception in thread "main" A', "\tat a.B", "Caused by: no key"], "Caused by: no key"),
+        (["Traceback (most recent call last):", '  File "a"', "KeyError: 1"], "KeyError: 1"),
+    ],
+)
+def test_the_cause_of_an_exit(lines, cause):
+    assert cause_in(lines, has_exited=True) == cause
+
+
+@pytest.mark.parametrize(
+    ("lines", "last"),
+    [
+        ([zap("error", "a retry"), "12:00 cannot open db"], ["a retry", "12:00 cannot open db"]),
+        ([zap("error", "long ago"), *[zap("info", "busy")] * 40], ["busy"] * 3),
+        (
+            ["12:00 INFO the level is ERROR", "password=x"],
+            ["12:00 INFO the level is ERROR", "password=***"],
+        ),
+        (
+            ["no key", "panic: (*app.Fault) 0xc000", "", *FRAMES],
+            ["no key", "panic: (*app.Fault) 0xc000"],
+        ),
+        ([CONFLICT], [CONFLICT]),
+    ],
+)
+def test_where_no_line_stands_out_the_last_ones_are_given(lines, last):
+    assert (cause_in(lines, has_exited=True), last_lines(lines)) == ("", last)

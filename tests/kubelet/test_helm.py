@@ -9,13 +9,15 @@ import pytest
 
 from tests.support import images, trials
 from tests.support.operating import kubectl, truready
-from tests.support.operator import Operator
+from tests.support.operator import NEVER_READY, Operator
 from tests.support.pods import History
 from tests.support.programs import TRUREADY, helm
 from tests.support.waiting import eventually
 from tests.support.workload import QUICK_ROLLOUT
 
 PANIC = "its log says: panic: this release cannot lead"
+WITHOUT_TRIAL = (f"--image={images.SIDECAR}", "--settle=3s", *QUICK_ROLLOUT)
+FORCED = (*WITHOUT_TRIAL, "--handover=forced")
 
 
 @pytest.fixture
@@ -25,8 +27,7 @@ def operator(space, stack):
     return operator
 
 
-def one_command(operator, *helm_flags, **values):
-    ours = (f"--image={images.SIDECAR}", "--handover=forced", "--settle=3s", *QUICK_ROLLOUT)
+def one_command(operator, *helm_flags, ours=FORCED, **values):
     theirs = ("upgrade", "--install", operator.name, operator.chart, "-n", operator.space.name)
     return operator.space.cluster.run(
         *(TRUREADY, "helm", *ours, *theirs, "-f", "-", *helm_flags),
@@ -50,9 +51,10 @@ def test_one_command_installs_upgrades_and_rolls_back(
     operator.move_crd_to_its_folder(tmp_path)
     operator.keep(uninstallHook=True, config="--workers=1")
 
-    for values in ({}, {"config": "--workers=2"}):
+    for values in ({}, {"config": "--workers=2", "ours": ()}):  # the release remembers its flags
         done = one_command(operator, flag, **values)
         assert done.returncode == 0, done.stderr
+        assert "is closed" not in done.stderr
         assert "deployment/widget-operator is rolled out" in done.stderr
         operator.admitted()
     good = operator.leader().revision
@@ -84,6 +86,40 @@ def test_one_command_installs_upgrades_and_rolls_back(
     done = one_command(operator, flag, leaderElection={"leaseName": "other"})
     assert (done.returncode, len(history(operator))) == (2, 4)
     assert "will hurt: LeaseRenamed" in done.stderr
+
+
+@pytest.mark.long
+def test_a_crash_loop_is_taken_back_long_before_the_timeout(operator):
+    """The timeout is longer than the test's own."""
+    assert one_command(operator, ours=WITHOUT_TRIAL).returncode == 0
+    good = operator.leader().revision
+
+    done = one_command(operator, "--atomic", "--timeout=1h", ours=(), extraArgs=["--no-such-flag"])
+
+    verdict = done.stderr.partition("widget-operator has failed: ")[2].partition("\n")[0]
+    assert (done.returncode, "is in a crash loop" in verdict) == (1, True), done.stderr
+    assert verdict.endswith("its log says: flag provided but not defined: -no-such-flag")
+    assert max(pod.restarts for pod in operator.history.states) <= 4
+    operator.assert_working(good)
+
+
+@pytest.mark.long
+def test_a_probe_and_an_image_are_named_and_a_rollback_is_verified(operator):
+    assert one_command(operator, ours=WITHOUT_TRIAL).returncode == 0
+
+    assert one_command(operator, "--timeout=1s", ours=(), **NEVER_READY).returncode == 1
+    probe = (
+        "the readiness probe of the container manager, GET /none on port 8081, fails: HTTP probe"
+    )
+    eventually(lambda: probe in truready(operator, "verify", "--timeout=1s").stdout, every=1)
+
+    done = one_command(operator, "--timeout=1h", ours=(), image={"tag": "absent"})
+    assert (done.returncode, "cannot get its image" in done.stderr) == (1, True), done.stderr
+    assert "The way back: helm rollback widget-operator 1 " in done.stderr
+
+    path = {"PATH": f"{helm(4).parent}:{os.environ['PATH']}"}
+    words = ("helm", "rollback", operator.name, "1", "-n", operator.space.name)
+    assert "is rolled out" in operator.space.cluster.run(TRUREADY, *words, env=path).stderr
 
 
 def verdicts(operator):

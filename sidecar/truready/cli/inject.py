@@ -177,7 +177,7 @@ def draft(files: Sequence[str], workload: str | None, **flags: Any) -> None:
 
     flags |= {"auto": True, "workloads": [workload] if workload else []}
     streams, policy = _input(files, flags), policy_text(flags)
-    choices = _auto(flags, read_streams(flags["crds"]))
+    choices = _auto(flags, read_streams(flags["crds"], may_be_joined=True))
     click.echo(auto.draft(streams, _request(policy, flags), choices), nl=False)
 
 
@@ -185,7 +185,9 @@ def inject_into(
     streams: list["Stream"], policy: bytes | None, flags: dict[str, Any]
 ) -> "Injection":
     """Edit the streams by the flags of `inject`, and say what that does."""
-    injection = injection_of(streams, policy, flags, read_streams(flags["crds"]))
+    injection = injection_of(
+        streams, policy, flags, read_streams(flags["crds"], may_be_joined=True)
+    )
     for line in injection.lines:
         click.echo(f"truready: {line}", err=True)
     for warning in injection.warnings:
@@ -243,7 +245,9 @@ def _auto(flags: dict[str, Any], crds: list["Stream"]) -> "Auto":
     from truready.manifests.draft.handover import Choices
 
     kept = {name: bool(flags.get(name)) for name in ("keep_replicas", "is_saved")}
-    return Auto(Choices(flags["handover"], flags["release"], **kept), crds, flags["no_crds"])
+    foreign = frozenset(flags.get("foreign_crds", ()))
+    choices = Choices(flags["handover"], flags["release"], foreign_crds=foreign, **kept)
+    return Auto(choices, crds, flags["no_crds"])
 
 
 def _save(files: dict[str, str], folder: Path, *, check: bool) -> list[str]:

@@ -87,10 +87,11 @@ def preflight(
     """Compare the next release with the cluster. Exit 1 if it will hurt what runs now."""
     from truready.operate.preflight import command
 
-    streams = read_streams(files or ["-"]), read_streams(crds)
+    streams = [read_streams(given, may_be_joined=True) for given in (files or ["-"], crds)]
     run = command.preflight(
         Access(**access),
-        *streams,
+        streams[0],
+        streams[1],
         workloads,
         as_json=output == "json",
         strict=strict,

@@ -22,7 +22,9 @@ crds_flag = click.option(
 )
 
 
-def read_streams(files: Sequence[str]) -> list["Stream"]:
+def read_streams(files: Sequence[str], *, may_be_joined: bool = False) -> list["Stream"]:
+    """With `may_be_joined`, a file can be the output of `helm show crds`. It is not printed."""
+    from truready.manifests.text.joined_files import separated
     from truready.manifests.text.stream import MAX_BYTES, Stream
 
     contents, room = [], MAX_BYTES
@@ -34,7 +36,7 @@ def read_streams(files: Sequence[str]) -> list["Stream"]:
             raise InputError(f"cannot read {path}: {error.strerror}") from error
         if (room := room - len(contents[-1][1])) < 0:
             raise InputError(f"the input is larger than the limit of {MAX_BYTES // 10**6} MB")
-    return [Stream(content, source) for source, content in contents]
+    return [Stream(separated(text) if may_be_joined else text, source) for source, text in contents]
 
 
 def joined(streams: Sequence["Stream"]) -> bytes:

@@ -5,6 +5,10 @@ import hashlib
 #: Helm overwrites app.kubernetes.io/managed-by, and leaves this one.
 LABELS = {"app.kubernetes.io/part-of": "truready"}
 
+#: `truready helm` puts this label on a workload that it protects. It is not in Helm's manifests,
+#: so it outlasts a plain `helm upgrade`, which takes the sidecar away.
+EXPECTED = "truready.dev/expected"
+
 _LONGEST = 253
 
 

@@ -1,11 +1,16 @@
 """What is safe to do next, from a report."""
 
+import shlex
+
 from truready.operate.pods import leads, standing_of, status_of, trial_of
+from truready.operate.target import Access
 from truready_controller.kube import Json
 
 
-def advise(report: Json) -> Json:
-    undo = way_back(report) if fallback_of(report) and _has_failed(report) else ""
+def advise(report: Json, access: Access | None = None) -> Json:
+    undo = (
+        way_back(report, access or Access()) if fallback_of(report) and _has_failed(report) else ""
+    )
     return {"wait": why_wait(report), "undo": undo, "warnings": _warnings(report)}
 
 
@@ -45,7 +50,7 @@ def _has_failed(report: Json) -> bool:
     return rollout["state"] == "stalled" or "failed" in _standings(report, rollout["revision"])
 
 
-def way_back(report: Json) -> str:
+def way_back(report: Json, access: Access) -> str:
     """Only the tool that applied a release takes back its Roles and its config too.
 
     A plain `undo` or `rollback` goes to the revision before, which may have failed as well.
@@ -55,12 +60,11 @@ def way_back(report: Json) -> str:
         source = f"Flux's {applier['name']}" if applier["name"] else applier["tool"]
         return f"revert the commit; {source} applies this workload"
     if applier:
-        release = f"{applier['name']} -n {applier['namespace']}"
-        if applier.get("revision"):
-            return (
-                f"helm rollback {applier['name']} {applier['revision']} -n {applier['namespace']}"
-            )
-        return f"helm rollback, to the last good revision in `helm history {release}`"
+        name, flags = applier["name"], ["-n", applier["namespace"], *access.flags("--kube-context")]
+        if revision := applier.get("revision"):
+            return shlex.join(["helm", "rollback", name, str(revision), *flags])
+        history = shlex.join(["helm", "history", name, *flags])
+        return f"helm rollback, to the last good revision in `{history}`"
     if not fallback:
         return ""
     kind, _, name = report["target"].partition("/")
@@ -68,7 +72,9 @@ def way_back(report: Json) -> str:
         undo = f"kubectl argo rollouts -n {report['namespace']} undo {name}"
     else:
         undo = f"kubectl -n {report['namespace']} rollout undo {report['target']}"
-    return f"{undo} --to-revision={fallback['number']}"
+    return f"{undo} " + shlex.join(
+        [f"--to-revision={fallback['number']}", *access.flags("--context")]
+    )
 
 
 def _warnings(report: Json) -> list[str]:

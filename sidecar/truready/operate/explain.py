@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import click
 
 from truready.operate.render import render
-from truready.operate.report import gather, with_helm_revision
+from truready.operate.report import gather, with_way_back
 from truready.operate.target import Access, Target
 from truready_controller.kube.errors import Unanswered
 
@@ -28,7 +28,7 @@ async def explain(
             try:
                 report = await gather(api, target, logs=logs)
                 if report["advice"]["undo"]:
-                    report = await with_helm_revision(api, report)
+                    report = await with_way_back(api, report, access)
             except Unanswered as error:
                 if last is None:
                     raise

@@ -33,11 +33,15 @@ def failing(pod: Json) -> list[Check]:
 
 def troubles_of(pod: Json) -> list[str]:
     """Return what kubelet and the controller's log say."""
-    return [] if restarts_as_planned(pod) else [*pod["troubles"], *filter(None, [_log_of(pod)])]
+    said = [*pod["troubles"], *pod.get("probes", []), log_of(pod)]
+    return [] if restarts_as_planned(pod) else list(filter(None, said))
 
 
-def _log_of(pod: Json) -> str:
-    return f"its log says: {pod['cause']}" if pod.get("cause") else ""
+def log_of(pod: Json) -> str:
+    """Quote the controller's log, or return an empty text."""
+    if pod.get("cause"):
+        return f"its log says: {pod['cause']}"
+    return f"its log ends with: {' | '.join(pod['lastLines'])}" if pod.get("lastLines") else ""
 
 
 def restarts_as_planned(pod: Json) -> bool:
@@ -80,7 +84,7 @@ def failed_trial_of(pod: Json) -> str:
     """Return why its revision has failed, or an empty text."""
     handover = handover_of(pod)
     if handover and handover["standing"] == "failed":
-        why = "; ".join(filter(None, [handover["reason"], _log_of(pod)]))
+        why = "; ".join(filter(None, [handover["reason"], log_of(pod)]))
         return f"revision {pod['revision']} failed its trial: {why}"
     return ""
 
@@ -109,3 +113,9 @@ def problem_of(pod: Json) -> str:
     # Of a controller that has exited, the phase that last failed says the most.
     checks.sort(key=lambda check: (check["kind"] == "lease", check["code"] not in _TELLING))
     return "; ".join([*(f"{c['name']}: {c['reason']}" for c in checks[:1]), *troubles_of(pod)])
+
+
+def is_live(pod: Json) -> bool:
+    """Whether a Pod, as the API has it, has neither ended nor is being deleted."""
+    has_ended = pod["status"].get("phase") in ("Succeeded", "Failed")
+    return not (has_ended or "deletionTimestamp" in pod["metadata"])

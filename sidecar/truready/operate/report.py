@@ -12,11 +12,11 @@ from truready.manifests.text.tree import copied
 from truready.operate import traces
 from truready.operate.advice import advise, fallback_of
 from truready.operate.asking import FORBIDDEN, UNREACHABLE, ask_sidecar
-from truready.operate.pods import failed_trial_of
+from truready.operate.pods import failed_trial_of, newest_pods
 from truready.operate.releases import revision_with
-from truready.operate.target import Target
+from truready.operate.target import Access, Target
 from truready_controller.defaults import SIDECAR_CONTAINER
-from truready_controller.kube import TIMEOUT, Json
+from truready_controller.kube import Json
 from truready_controller.kube.api import Api
 from truready_controller.kube.paths import resource_path
 from truready_controller.text import one_line
@@ -24,8 +24,11 @@ from truready_controller.text import one_line
 _AT_ONCE = 8
 
 
-async def gather(api: Api, target: Target, *, logs: bool = False) -> Json:
-    """Every text in the report is one printable line."""
+async def gather(api: Api, target: Target, *, logs: bool = False, has_failed: bool = False) -> Json:
+    """Return the report, in which every text is one printable line.
+
+    If the newest revision `has_failed`, its pods' logs are searched even if they look well.
+    """
     namespace = target.namespace or api.namespace
     pods_path, rollout, owner = resource_path("v1", "pods", namespace), None, None
     if target.kind == "pod":
@@ -57,11 +60,13 @@ async def gather(api: Api, target: Target, *, logs: bool = False) -> Json:
             rollout["isFinal"] = await traces.has_final_verdict(api, owner, rollout["revision"])
 
     async def read_logs(pod: Json, found: Json) -> None:
-        if found["ready"]:
+        is_blamed = has_failed and found in newest_pods(report | {"pods": described})
+        if found["ready"] and not is_blamed:
             return
-        failed_trial = _has_failed_trial(found, report.get("lease"))
+        is_blamed |= _has_failed_trial(found, report.get("lease"))
         async with turns:
-            found["cause"] = await traces.cause_of(api, pod, failed_trial=failed_trial)
+            found |= await traces.quote_of(api, pod, has_failed=is_blamed)
+            found["probes"] = await traces.failed_probes(api, pod)
             if logs:
                 found["logs"] = await traces.logs_of(api, pod)
 
@@ -80,14 +85,16 @@ def _has_failed_trial(pod: Json, lease: Json | None) -> bool:
     return pod["revision"] in failed
 
 
-async def with_helm_revision(api: Api, report: Json) -> Json:
-    """Add the revision to roll back to. That reads Secrets, so it is left until it is needed."""
+async def with_way_back(api: Api, report: Json, access: Access) -> Json:
+    """Complete the way back, so that it can be pasted: add Helm's revision, and the user's flags.
+
+    That reads Secrets, so it is left until it is needed.
+    """
     applier, fallback = report.get("applier"), fallback_of(report)
-    if not (applier and applier["tool"] == "Helm" and fallback):
-        return report
-    revision = await revision_with(api, report, fallback["name"])
-    report = report | {"applier": applier | {"revision": revision}}
-    return report | {"advice": advise(report)}
+    if applier and applier["tool"] == "Helm" and fallback:
+        revision = await revision_with(api, report, fallback["name"])
+        report = report | {"applier": applier | {"revision": revision}}
+    return report | {"advice": advise(report, access)}
 
 
 async def pods_of(api: Api, owner: Json) -> list[Json]:
@@ -105,8 +112,8 @@ async def template_source(api: Api, workload: Json) -> Json:
     return await api.get(f"{path}/{reference['name']}")
 
 
-async def describe_pod(api: Api, pod: Json, timeout: float = TIMEOUT) -> Json:
-    return _pod(pod) | await ask_sidecar(api, pod, timeout)
+async def describe_pod(api: Api, pod: Json) -> Json:
+    return _pod(pod) | await ask_sidecar(api, pod)
 
 
 def rollout_of(owner: Json) -> Json:
@@ -168,8 +175,22 @@ def _pod(pod: Json) -> Json:
         "restarts": sum(container["restartCount"] for container in own),
         "serviceAccount": pod["spec"].get("serviceAccountName", "default"),
         "troubles": troubles,
+        "unsettled": [found for container in containers if (found := _unsettled(container))],
+        "probes": [],
         "cause": "",
+        "lastLines": [],
     }
+
+
+def _unsettled(container: Json) -> Json | None:
+    """Describe a container that has exited before, or waits for something."""
+    state = container["state"]
+    if at(state, ("terminated", "exitCode")) == 0 and container["ready"]:
+        return None  # an init container that is done
+    is_down = "terminated" in state or ("waiting" in state and bool(container.get("lastState")))
+    exits, waiting = container["restartCount"] + is_down, at(state, ("waiting", "reason"))
+    found = {"name": container["name"], "exits": exits, "isDown": is_down, "waiting": waiting or ""}
+    return found if exits or waiting else None
 
 
 def _trouble(container: Json) -> str:
@@ -183,7 +204,8 @@ def _trouble(container: Json) -> str:
     ):
         parts[0] += f" ({why})"
     if ended and ended["exitCode"] and not container["ready"]:
-        parts.append(f"last exited with {ended['exitCode']}")
+        why = " (out of memory)" if ended.get("reason") == "OOMKilled" else ""
+        parts.append(f"last exited with {ended['exitCode']}{why}")
         # kubelet keeps the end of the log. Ours holds no secret, and ends with the cause.
         if container["name"] == SIDECAR_CONTAINER and (log := ended.get("message", "").strip()):
             parts[-1] += f": {log.splitlines()[-1].removeprefix('truready: ')}"

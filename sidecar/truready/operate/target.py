@@ -39,11 +39,16 @@ class Target:
 
 @dataclass(frozen=True)
 class Access:
-    kubeconfig: str | None
-    context: str | None
-    namespace: str | None
+    kubeconfig: str | None = None
+    context: str | None = None
+    namespace: str | None = None
     #: Keys of a kubeconfig's `cluster` and `user` that Helm's flags have set.
     overrides: Json | None = None
+
+    def flags(self, context_flag: str) -> list[str]:
+        """Return the flags that lead Helm or kubectl to the same cluster."""
+        given = {"--kubeconfig": self.kubeconfig, context_flag: self.context}
+        return [word for flag, value in given.items() if value for word in (flag, value)]
 
     @contextlib.asynccontextmanager
     async def connect(self) -> AsyncIterator["Api"]:

@@ -11,7 +11,7 @@ from truready.core.suspension import workload_name
 from truready.errors import InputError
 from truready.manifests.inject.containers import policy_in
 from truready.manifests.patch import at
-from truready.operate.causes import cause_in, shown_lines, without_fencing
+from truready.operate.causes import cause_in, last_lines, shown_lines, without_fencing
 from truready.policy.load import load_policy
 from truready.settings import Pod
 from truready_controller.defaults import SIDECAR_CONTAINER
@@ -23,12 +23,16 @@ from truready_controller.kube.paths import resource_path
 
 _MOST_EVENTS = 6
 _SHOWN_LINES = 20
+_FIELD = "spec.containers{{{}}}"
 #: A panic's message can stand above thousands of stack frames.
 _QUERY = {"tailLines": "5000", "limitBytes": str(2**24)}
+_LOG_TIMEOUT = 30.0
+#: kubelet gives this as the log of a container that it has removed.
+_NO_LOG = "unable to retrieve container logs for "
 #: By the ID of a container that has been replaced, so that its log is read only once. The log of
 #: one that has just ended is not kept: the status may lag, and that log be its successor's.
 #: The key also says whether its revision has failed a trial.
-_CAUSES: dict[tuple[str, bool], str] = {}
+_QUOTES: dict[tuple[str, bool], Json] = {}
 
 
 async def events_of(api: Api, pod: Json) -> list[Json]:
@@ -46,6 +50,38 @@ async def why_not_started(api: Api, pod: Json) -> list[str]:
     warnings = await _events(api, pod, "source=kubelet,type=Warning")
     failures = [event for event in warnings if event.get("reason", "").startswith("Failed")]
     return [f"it cannot start: {event.get('message', '')}" for event in failures[-1:]]
+
+
+async def failed_probes(api: Api, pod: Json) -> list[str]:
+    """Say which of its own probes a container fails. Only kubelet's Events have the answers."""
+    statuses = pod["status"].get("containerStatuses", [])
+    unready = [c for c in statuses if not c["ready"] and c["name"] != SIDECAR_CONTAINER]
+    if not any("running" in c["state"] or c["restartCount"] for c in unready):
+        return []
+    events, found = await _events(api, pod, "source=kubelet,reason=Unhealthy"), []
+    for status in unready:
+        name = status["name"]
+        own = (e for e in events if at(e, ("involvedObject", "fieldPath")) == _FIELD.format(name))
+        # An Event reads "Readiness probe failed: ...". The last of each probe counts.
+        parts = (event.get("message", "").partition(" probe failed: ") for event in own)
+        answers = {probe.lower(): answer for probe, _, answer in parts}
+        spec = next(c for c in pod["spec"]["containers"] if c["name"] == name)
+        if "running" in status["state"]:
+            suspects = ["readiness" if status.get("started", True) else "startup"]
+        else:  # these get a container killed
+            suspects = [probe for probe in ("liveness", "startup") if probe in answers]
+        for probe in (probe for probe in suspects if f"{probe}Probe" in spec):
+            what = f"the {probe} probe of the container {name}, {_action(spec[f'{probe}Probe'])},"
+            answer = answers.get(probe)
+            found.append(f"{what} fails: {answer}" if answer else f"{what} has not passed")
+    return found
+
+
+def _action(probe: Json) -> str:
+    if http := probe.get("httpGet"):
+        return f"GET {http.get('path', '/').partition('?')[0]} on port {http['port']}"
+    dialled = probe.get("tcpSocket") or probe.get("grpc")
+    return f"on port {dialled['port']}" if dialled else "a command"
 
 
 async def has_final_verdict(api: Api, workload: Json, revision: str | None) -> bool:
@@ -103,7 +139,8 @@ class _Log:
         own = pod["metadata"]
         path = resource_path("v1", "pods", own["namespace"], f"{own['name']}/log")
         query = _QUERY | {"container": self.container, "previous": str(self.is_previous).lower()}
-        return (await api.text(path, query)).splitlines()
+        text = await api.text(path, query, timeout=_LOG_TIMEOUT)
+        return [] if text.startswith(_NO_LOG) else text.splitlines()
 
 
 def _logs_of(pod: Json) -> list[_Log]:
@@ -119,25 +156,34 @@ def _logs_of(pod: Json) -> list[_Log]:
     return failed or [_Log(name) for name in running]
 
 
-async def cause_of(api: Api, pod: Json, *, failed_trial: bool) -> str:
-    """Return the telling line of the controller's log. Empty without the right to read that."""
+async def quote_of(api: Api, pod: Json, *, has_failed: bool) -> Json:
+    """Return the `cause` in the controller's log, or else the `lastLines` before its exit.
+
+    The log of a container that has not exited counts only if its revision `has_failed`. The result
+    is empty without the right to read logs.
+    """
+    quotes = []
     for log in _logs_of(pod):
-        if log.container != SIDECAR_CONTAINER and (log.failed or failed_trial):
+        if log.container != SIDECAR_CONTAINER and (log.failed or has_failed):
             with contextlib.suppress(ApiError):
-                if cause := await _cause_in_log(api, pod, log, failed_trial=failed_trial):
-                    return cause
-    return ""
+                quotes.append(await _quote(api, pod, log, has_failed=has_failed))
+    return max(quotes, key=lambda quote: ("cause" in quote, bool(quote)), default={})
 
 
-async def _cause_in_log(api: Api, pod: Json, log: _Log, *, failed_trial: bool) -> str:
-    key = log.failed, failed_trial
-    if key in _CAUSES:
-        return _CAUSES[key]
+async def _quote(api: Api, pod: Json, log: _Log, *, has_failed: bool) -> Json:
+    key = log.failed, has_failed
+    if key in _QUOTES:
+        return _QUOTES[key]
     lines = await log.read(api, pod)
-    cause = cause_in(without_fencing(lines) if failed_trial else lines)
-    if log.is_previous:
-        _CAUSES[key] = cause
-    return cause
+    lines = list(without_fencing(lines)) if has_failed else lines
+    quote: Json = {}
+    if cause := cause_in(lines, has_exited=bool(log.failed) and not has_failed):
+        quote = {"cause": cause}
+    elif log.failed and (last := last_lines(lines)):
+        quote = {"lastLines": last}
+    if log.is_previous and lines:
+        _QUOTES[key] = quote
+    return quote
 
 
 async def logs_of(api: Api, pod: Json) -> list[Json]:

@@ -1,6 +1,7 @@
 """`truready verify`: waits until a release has shown that it works."""
 
 import asyncio
+import contextlib
 import math
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -15,23 +16,26 @@ from truready.core.settling import Queues, Settling, is_evidence
 from truready.errors import InputError
 from truready.operate.advice import way_back, why_wait
 from truready.operate.asking import FORBIDDEN, NO_SIDECAR
+from truready.operate.crashes import Crashes
 from truready.operate.pods import (
     awaits_control,
     checks_of,
     comparison_of,
     failed_trial_of,
     leads,
+    log_of,
     newest_pods,
     notes_of,
     problem_of,
     standing_of,
     warnings_of,
 )
-from truready.operate.report import gather, with_helm_revision
+from truready.operate.report import gather, with_way_back
+from truready.operate.stages import Stages
 from truready.operate.target import Access, Target
 from truready_controller.kube import Json
 from truready_controller.kube.api import Api
-from truready_controller.kube.errors import Unanswered
+from truready_controller.kube.errors import ApiError, Unanswered
 
 _PERIOD = 1.0
 _USUAL_SETTLING = 20.0
@@ -40,6 +44,8 @@ _NO_LEASE = {"NoLeaseFound", "SeveralLeases"}
 _STEADY = 2.0
 #: An API server that is starting refuses good tokens for a moment.
 _LOGIN_DOUBT = 10.0
+#: However little time is left, one reading of the workload may take this many seconds.
+_READING_TIME = 60.0
 
 
 class ReleaseFailed(Exception):
@@ -54,15 +60,20 @@ class Verifier:
     ) -> None:
         """`excused` names checks that do not count. A rollback need wait for no old pod."""
         self._settle, self._excused, self._rolls_back = settle, excused, rolls_back
+        self._crashes = Crashes()
         self._term: object = None
         self._since = 0.0
         self._safe_since = math.inf
         #: Whether the last obstacle is only that something cannot be seen.
         self.cannot_tell = False
-        #: The failed trial in the last report, if it had one.
+        #: The failed trial or the crash loop in the last report, if it had one.
         self.failure = ""
         #: If all that is left is to outlast a cache's timeout: for how long all has been well.
         self.well_for = 0.0
+
+    def forgive_crashes(self) -> None:
+        """Count no crash so far, since something that the pods may need is still starting."""
+        self._crashes = Crashes()
 
     def obstacle(self, report: Json, now: float) -> str:
         """Return what is in the way, or an empty text. Raises ReleaseFailed or InputError."""
@@ -74,6 +85,7 @@ class Verifier:
         pods = newest_pods(report)
         for status in filter(None, (pod["status"] for pod in pods)):
             status["checks"] = [c for c in status["checks"] if c.get("name") not in self._excused]
+        crash = self._crashes.failure(pods, now)
         if entry := _recorded(report):
             return self._by_the_record(entry, report)
         for pod in pods:
@@ -84,6 +96,9 @@ class Verifier:
                 if any(map(awaits_control, pods)):
                     return f"{self.failure}; that is final unless the old revision does no better"
                 return self._fail_once_safe(self.failure, report, now)
+        if crash:
+            self.failure = crash
+            return self._fail_once_safe(crash, report, now)
         for pod in filter(problem_of, pods):
             return f"{pod['name']}: {'; '.join(filter(None, [problem_of(pod), _doubt(pod)]))}"
         if rollout["failure"]:
@@ -117,10 +132,8 @@ class Verifier:
         """No sidecar can be asked, but the Lease has the verdict of the revision's trial."""
         rollout = report["rollout"]
         if entry["standing"] == "failed":
-            causes = [
-                pod["cause"] for pod in report["pods"] if pod["revision"] == entry["revision"]
-            ]
-            why = "; its log says: ".join([entry["reason"], *filter(None, causes[:1])])
+            logs = [log_of(pod) for pod in report["pods"] if pod["revision"] == entry["revision"]]
+            why = "; ".join([entry["reason"], *filter(None, logs[:1])])
             self.failure = f"revision {entry['revision']} failed its trial: {why}"
             if rollout["isFinal"] and (self._rolls_back or not why_wait(report)):
                 raise ReleaseFailed(self.failure)
@@ -209,26 +222,30 @@ class Conclusion:
     works: bool
     text: str
     notes: Sequence[str] = ()
-    #: The last one, with the way back if the release has failed. Empty if there never was one.
+    #: The last one. Empty if there never was one.
     report: Json = field(default_factory=dict)
 
 
 async def verify(access: Access, target: Target, timeout: float, settle: float | None) -> bool:
     async with access.connect() as api:
-        return await follow_aloud(api, target, timeout, Verifier(settle))
+        return await follow_aloud(api, access, target, timeout, Verifier(settle))
 
 
-async def follow_aloud(api: Api, target: Target, timeout: float, verifier: Verifier) -> bool:
+async def follow_aloud(
+    api: Api, access: Access, target: Target, timeout: float, verifier: Verifier
+) -> bool:
     began = time.monotonic()
 
-    def show(obstacle: str) -> None:
-        click.echo(f"{time.monotonic() - began:4.0f}s  {obstacle}", err=True)
+    def show(line: str) -> None:
+        click.echo(f"{time.monotonic() - began:4.0f}s  {line}", err=True)
 
     found = await follow(api, target, timeout, verifier, show)
     for note in found.notes:
         click.echo(f"note: {note}", err=True)
-    if found.report and not found.works and (undo := way_back(found.report)):
-        click.echo(f"the way back: {undo}", err=True)
+    if found.report and not found.works:
+        report = await with_way_back(api, found.report, access)
+        if undo := way_back(report, access):
+            click.echo(f"the way back: {undo}", err=True)
     click.echo(found.text)
     return found.works
 
@@ -236,12 +253,14 @@ async def follow_aloud(api: Api, target: Target, timeout: float, verifier: Verif
 async def follow(
     api: Api, target: Target, timeout: float, verifier: Verifier, show: Callable[[str], None]
 ) -> Conclusion:
-    """`show` gets each new obstacle. Raises InputError or ApiError if nothing can be told."""
-    began, last, refused_since, report = time.monotonic(), "", math.inf, dict[str, Any]()
+    """`show` gets each line of progress. Raises InputError or ApiError if nothing can be told."""
+    began, refused_since, report = time.monotonic(), math.inf, dict[str, Any]()
+    stages = Stages(timeout)
     while True:
-        well_for = 0.0
+        well_for, reading = 0.0, dict[str, Any]()
         try:
-            obstacle = verifier.obstacle(report := await gather(api, target), time.monotonic())
+            report = reading = await _read(api, target, began + timeout - time.monotonic())
+            obstacle = verifier.obstacle(report, time.monotonic())
             cannot_tell, well_for, refused_since = verifier.cannot_tell, verifier.well_for, math.inf
         except Unanswered as error:
             obstacle, cannot_tell = verifier.failure or str(error), not verifier.failure
@@ -250,7 +269,8 @@ async def follow(
                 if time.monotonic() >= min(refused_since + _LOGIN_DOUBT, began + timeout):
                     raise
         except ReleaseFailed as error:
-            return await _failed(api, f"{target} has failed: {error}", report)
+            text = await _with_log(api, target, f"{target} has failed: {error}", report)
+            return Conclusion(False, text, report=report)
         waited = time.monotonic() - began
         # A timeout that is shorter than the default settling is no fault of the release.
         if not obstacle or (waited >= timeout and well_for):
@@ -262,11 +282,25 @@ async def follow(
             raise InputError(f"cannot tell whether {target} works: {obstacle}")
         if waited >= timeout:
             text = f"{target} is not verified after {timeout:.0f}s: {obstacle}"
-            return await _failed(api, text, report)
-        if obstacle != last:
-            show(last := obstacle)
+            return Conclusion(False, text, report=report)
+        if line := stages.news(reading, obstacle, time.monotonic()):
+            show(line)
         await asyncio.sleep(_PERIOD)
 
 
-async def _failed(api: Api, text: str, report: Json) -> Conclusion:
-    return Conclusion(False, text, report=await with_helm_revision(api, report) if report else {})
+async def _read(api: Api, target: Target, seconds_left: float) -> Json:
+    try:
+        async with asyncio.timeout(max(seconds_left, _READING_TIME)):
+            return await gather(api, target)
+    except TimeoutError as error:
+        raise Unanswered(f"the API server did not answer in time about {target}") from error
+
+
+async def _with_log(api: Api, target: Target, text: str, report: Json) -> str:
+    """Add a quote from the controller's log if the text has none. A rollback deletes the log."""
+    if any(log_of(pod) in text for pod in newest_pods(report) if log_of(pod)):
+        return text
+    with contextlib.suppress(ApiError):
+        pods = sorted(newest_pods(await gather(api, target, has_failed=True)), key=leads)
+        return "; ".join([text, *list(filter(None, map(log_of, pods)))[-1:]])
+    return text

@@ -51,12 +51,14 @@ def crd_versions(subject: Subject) -> list[_Version | Note]:
     return subject.bundle.read("CustomResourceDefinition", _versions)
 
 
-def crds(subject: Subject, found: list[_Version | Note]) -> Iterator[Json | Note]:
+def crds(
+    subject: Subject, found: list[_Version | Note], foreign: frozenset[str]
+) -> Iterator[Json | Note]:
     yield from (item for item in found if isinstance(item, Note))
     if not found:
         yield Note("its CRDs, since the input has none; `--crds` can add them")
     unique = {(item.crd, item.version): item for item in found if isinstance(item, _Version)}
-    versions = [version for version in unique.values() if _may_use(subject, version.crd)]
+    versions = [v for v in unique.values() if _may_use(subject, v.crd) and v.crd not in foreign]
     sizes = Counter[str]()
     for version in unique.values():
         sizes[version.group_version] += version.size

@@ -21,6 +21,8 @@ class Choices:
     keep_replicas: bool = False
     #: The draft is saved, and will be applied to later charts too.
     is_saved: bool = False
+    #: The CRDs that somebody else applies, by name. Their schema is not this release's to demand.
+    foreign_crds: frozenset[str] = frozenset()
 
     @property
     def adds_standby(self) -> bool:

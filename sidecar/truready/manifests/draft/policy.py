@@ -38,7 +38,8 @@ class Draft:
             "Its objects, before and after a release.", cluster_facts.objects(subject, versions)
         )
         self._serves = self._add("Its webhooks and aggregated APIs.", servers(subject))
-        self._add("Its CRDs, with this release's fields.", cluster_facts.crds(subject, versions))
+        crds = cluster_facts.crds(subject, versions, choices.foreign_crds)
+        self._add("Its CRDs, with this release's fields.", crds)
         self._add("What the chart grants it.", cluster_facts.permissions(subject))
 
     @property

@@ -118,7 +118,7 @@ def _may_lack_certificate(subject: Subject) -> bool:
     return any(at(volume, ("secret", "optional")) for volume in subject.pod.get("volumes") or [])
 
 
-def _has_certificate(bundle: object) -> bool:
+def has_certificate(bundle: object) -> bool:
     """Charts put a placeholder there, such as Cg==, which is one line break."""
     with contextlib.suppress(ValueError):
         return b"-----BEGIN CERTIFICATE-----" in base64.b64decode(str(bundle))
@@ -153,7 +153,7 @@ def _clients(subject: Subject, kind: str, data: Json) -> Iterator[_Client]:
         for grant in subject.grants.granted
     )
     for config in client_configs(kind, data):
-        is_set = _has_certificate(config.get("caBundle")) or config.get("insecureSkipTLSVerify")
+        is_set = has_certificate(config.get("caBundle")) or config.get("insecureSkipTLSVerify")
         is_sure = (is_set or is_filled) and not _is_patched_by_a_late_hook(subject, plural)
         name, service = data["metadata"]["name"], dict(config["service"])
         yield _Client(_KEYS[kind], name, service, bool(is_sure))

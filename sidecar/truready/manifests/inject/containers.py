@@ -1,11 +1,14 @@
 """The container that injection adds. `make charts` writes it into the library chart."""
 
 from truready.core.pod import REVISION_LABELS
+from truready.core.policy.lease_options import LeaseOptions
+from truready.errors import InputError
 from truready.manifests.inject import resources
 from truready.manifests.options import POLICY, Options
 from truready.manifests.patch import Json, at
 from truready.manifests.pod_facts import all_containers
 from truready.manifests.text.tree import copied
+from truready.policy.load import load_policy
 from truready_controller.defaults import (
     CONTROLLER_VARIABLE,
     POD_NAME_VARIABLE,
@@ -111,6 +114,20 @@ def policy_in(template: Json) -> str | None:
                 return str(variable["value"]).replace("$$", "$")
     annotated: str | None = at(template, ("metadata", "annotations", POLICY))
     return annotated
+
+
+def lease_in(template: Json) -> LeaseOptions | None:
+    """Return the `lease` check of a template's policy, if it has one that can be read."""
+    try:
+        return load_policy((policy_in(template) or "").encode(), "a policy").lease
+    except InputError:  # it is in a file, or from a newer release
+        return None
+
+
+def is_observing(template: Json) -> bool:
+    """Whether the template's sidecar fails no probe."""
+    variables = (sidecar_in(template) or {}).get("env") or []
+    return {"name": "TRUREADY_OBSERVE", "value": "true"} in variables
 
 
 def _probe(path: str, port: int, *, period: int, timeout: int, failures: int) -> Json:

@@ -18,6 +18,7 @@ _JITTER = 2.2
 _LONG_LEASE = 30
 #: In seconds, for each pod to be pulled, started and probed.
 _START = 60
+_QUICK_START = 10
 
 
 class Periods(NamedTuple):
@@ -59,6 +60,18 @@ def describe(summary: Summary, spec: Json, policy: Policy, *, serves: bool) -> N
         summary.warnings.append(
             f"a trial can take {trial:.0f}s, so raise progressDeadlineSeconds to {60 * minutes}"
         )
+
+
+def usual_seconds(spec: Json, policy: Policy) -> tuple[float, float]:
+    """Return the least and the most time that a good rollout needs, with images that are there."""
+    for_a_pod = _QUICK_START + int(spec.get("minReadySeconds") or 0)
+    # The pods after the first start once that is Available.
+    for_all = for_a_pod * min(replicas_of(spec), 2)
+    if not policy.lease:
+        return for_all, for_all
+    periods, times = _periods(spec["template"]["spec"]), TrialTimes(policy)
+    watch = times.limits(periods.duration).probation
+    return for_all + watch.shortest, for_all + periods.duration + watch.longest
 
 
 def _periods(pod: Json) -> Periods:

@@ -15,6 +15,8 @@ from truready.operate.fleet.survey import (
     find,
     find_expected,
     find_injectors,
+    is_or_was_protected,
+    is_protected,
     survey,
 )
 from truready.operate.pods import (
@@ -41,7 +43,7 @@ async def status(access: Access, *, everywhere: bool, as_json: bool) -> None:
         namespace = None if everywhere else api.namespace
 
         async def workloads() -> list[Workload]:
-            return await survey(api, await find(api, namespace))
+            return await survey(api, await find(api, namespace, is_wanted=is_or_was_protected))
 
         found, injectors = await asyncio.gather(workloads(), find_injectors(api))
         expected = []
@@ -77,6 +79,9 @@ def row(workload: Workload, injectors: Injectors) -> Json:
         "flags": list(flags),
         "unanswered": [pod["name"] for pod in pods if pod["unknownCode"] not in ("", NO_SIDECAR)],
     }
+    if not is_protected(workload.data):
+        reason = "a release without truready has removed its sidecar; run `truready helm upgrade`"
+        found |= {"modes": ["unprotected"], "reason": reason, "flags": [NO_SIDECAR, "SidecarLost"]}
     return dict(copied(found, one_line))
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from http import HTTPStatus
 
@@ -13,11 +13,11 @@ from truready.errors import InputError
 from truready.manifests.gitops import EXPECTS
 from truready.manifests.inject.containers import policy_in, sidecar_in
 from truready.manifests.injector import OPT_IN
-from truready.manifests.names import LABELS
+from truready.manifests.names import EXPECTED, LABELS
 from truready.manifests.options import INJECTED, POLICY, annotations_of
 from truready.manifests.patch import at
 from truready.manifests.text.tree import copied
-from truready.operate.pods import version_of
+from truready.operate.pods import is_live, version_of
 from truready.operate.report import describe_pod, pods_of, template_source
 from truready.operate.target import Target
 from truready_controller.kube import Json
@@ -27,9 +27,8 @@ from truready_controller.kube.holds import PREFIX
 from truready_controller.kube.paths import resource_path
 from truready_controller.text import one_line
 
-#: Below the client's limit on connections, the wait for which would count as a sidecar's silence.
-_AT_ONCE = 90
-_PATIENCE = 3.0
+#: Each can take two of the client's 100 connections, and a wait for one would count as silence.
+_AT_ONCE = 48
 
 
 @dataclass(frozen=True)
@@ -54,18 +53,27 @@ def is_protected(workload: Json) -> bool:
     return bool(is_marked or opts_in(template) or sidecar_in(template) or policy_in(template))
 
 
+def is_or_was_protected(workload: Json) -> bool:
+    return is_protected(workload) or EXPECTED in workload["metadata"].get("labels", {})
+
+
 def opts_in(template: Json) -> bool:
     return bool(at(template, ("metadata", "labels", OPT_IN)) == "true")
 
 
-async def find(api: Api, namespace: str | None, target: Target | None = None) -> list[Json]:
+async def find(
+    api: Api,
+    namespace: str | None,
+    target: Target | None = None,
+    is_wanted: Callable[[Json], bool] = is_protected,
+) -> list[Json]:
     """Return the protected workloads of a namespace, or of all, or else just the target."""
     if target:
         found = await _with_template(api, await api.get(target.path(api.namespace)))
         if not is_protected(found):
             raise InputError(f"truready does not protect {target}")
         return [found]
-    lists = await asyncio.gather(*(_of_kind(api, kind, namespace) for kind in KINDS.values()))
+    lists = await asyncio.gather(*(_of_kind(api, k, namespace, is_wanted) for k in KINDS.values()))
     every = [item for items in lists for item in items]
     # A Deployment that only lends its template has no pods of its own.
     lenders = {item["lender"] for item in every if "lender" in item}
@@ -84,11 +92,13 @@ async def find_expected(api: Api, namespace: str | None) -> list[Target]:
     return found
 
 
-async def _of_kind(api: Api, kind: Kind, namespace: str | None) -> list[Json]:
+async def _of_kind(
+    api: Api, kind: Kind, namespace: str | None, is_wanted: Callable[[Json], bool]
+) -> list[Json]:
     found, path = [], resource_path(kind.api_version, kind.plural, namespace)
     try:
         async for item in api.items(path):
-            if is_protected(whole := await _with_template(api, item | {"kind": kind.name})):
+            if is_wanted(whole := await _with_template(api, item | {"kind": kind.name})):
                 found.append(whole)
     except Refused as error:
         if kind.group == "apps":
@@ -124,19 +134,14 @@ async def survey(api: Api, workloads: Iterable[Json]) -> list[Workload]:
 
     async def describe(pod: Json) -> Json:
         async with turns:
-            return dict(copied(await describe_pod(api, pod, _PATIENCE), one_line), data=pod)
+            return dict(copied(await describe_pod(api, pod), one_line), data=pod)
 
     async def visit(workload: Json) -> Workload:
         async with turns:
             pods = await pods_of(api, workload)
-        return Workload(workload, await asyncio.gather(*map(describe, filter(_is_live, pods))))
+        return Workload(workload, await asyncio.gather(*map(describe, filter(is_live, pods))))
 
     return await asyncio.gather(*map(visit, workloads))
-
-
-def _is_live(pod: Json) -> bool:
-    has_ended = pod["status"].get("phase") in ("Succeeded", "Failed")
-    return not (has_ended or "deletionTimestamp" in pod["metadata"])
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ async def upgrade(
             await api.request("PATCH", path, {"spec": {"template": template}})
             # What fails already is not the new sidecar's doing.
             excused = {check["name"] for pod in workload.pods for check in failing(pod)}
-            if not await follow_aloud(api, each, timeout, Verifier(None, excused)):
+            if not await follow_aloud(api, access, each, timeout, Verifier(None, excused)):
                 return False
         click.echo("No pod is left that the injector would give another sidecar.")
         return True

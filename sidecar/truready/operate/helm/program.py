@@ -1,52 +1,57 @@
-"""The user's Helm, and their command line for it."""
+"""The user's Helm, with their flags for it, and what it says of their release."""
 
 import json
 import re
 import shlex
-import shutil
-import subprocess
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import sys
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
 
 from truready.errors import InputError
+from truready.manifests.text.stream import Stream
+from truready.operate.helm import process
+from truready.operate.helm.arguments import ROLLBACK_FLAGS, Flag, find_helm, flag_of, parse
+from truready.operate.releases import History
 from truready.operate.target import Access
+from truready_controller.durations import parse_duration
 
-#: A line of a command's help. A flag whose value is optional shows that as [=...].
-_FLAG = re.compile(r"(?m)^ +(?:(-\w), )?(--[\w-]+)( [\w.]+(?= ))?")
-_ROLLBACK_FLAGS = ("--atomic", "--rollback-on-failure")
-_FALSE = ("false", "f", "0")
-
-
-@dataclass(frozen=True)
-class Flag:
-    #: Its long name.
-    name: str
-    value: str | None
-    #: As they were typed.
-    words: tuple[str, ...]
-
-    @property
-    def is_on(self) -> bool:
-        return (self.value or "").lower() not in (*_FALSE, "none")
+#: These have the same meaning for every command of Helm's.
+_CONNECTION = re.compile(r"--(?:namespace|kubeconfig|kube-(?!version).*|burst-limit|qps)")
+#: truready opens these files too, so they must have real paths.
+_READ_BY_US = ("--kubeconfig", "--kube-ca-file")
+#: What the shell makes of <(command).
+_DESCRIPTOR = re.compile(r"/dev/stdin|/(?:dev|proc/self)/fd/[0-9]+")
 
 
 class Helm:
-    """Which flags there are, and which take a value, is read from Helm's own help."""
+    """One of the commands that truready has a part in. `ask_version_and_settings` comes first."""
 
-    def __init__(self, arguments: Sequence[str]) -> None:
-        if not (path := shutil.which("helm")):
-            raise InputError("there is no helm on the PATH")
-        self.path, self.arguments = path, list(arguments)
-        self.verb = next((word for word in arguments if word in ("upgrade", "install")), "")
-        if not self.verb:
-            raise InputError("give Helm's `upgrade` or `install`, after truready's own flags")
-        self.flags, words = self._parse()
-        if len(words) != 3 or words[0] != self.verb:
-            raise InputError(f"`helm {self.verb}` needs a release's name and a chart")
-        _, self.release, self.chart = words
+    def __init__(self, verb: str, arguments: list[str]) -> None:
+        self.path, self.verb, self.inputs = find_helm(), verb, process.Inputs()
+        self.flags, self.words = parse(verb, arguments)
+        if verb == "rollback" and len(self.words) not in (1, 2):
+            raise InputError("`helm rollback` needs a release's name, and may have a revision")
+        if verb != "rollback" and len(self.words) not in (2, 1 if verb == "template" else 2):
+            given = f", but has {shlex.join(self.words)}" if self.words else ""
+            raise InputError(f"`helm {verb}` needs a release's name and a chart{given}")
         if self.flag("--post-renderer"):
             raise InputError("Helm takes one post-renderer, so call `truready inject` from yours")
+        is_unnamed = verb == "template" and len(self.words) == 1
+        self.release, self.chart = "release-name" if is_unnamed else self.words[0], self.words[-1]
+        self.flags = list(map(self._with_kept_inputs, self.flags))
+        self.major = 0
+        #: What Helm makes of its flags and its environment.
+        self.settings: dict[str, str] = {}
+        self._manifests: dict[int, Stream] = {}
+
+    async def ask_version_and_settings(self) -> None:
+        found = re.search(r"v(\d+)\.", await self.read("version", "--short"))
+        self.major = int(found[1]) if found else 4
+        lines = (line.partition("=") for line in (await self.read("env")).splitlines())
+        self.settings = {name: value.strip('"') for name, _, value in lines}
+
+    # The user's flags.
 
     def flag(self, *names: str) -> Flag | None:
         """Return the last of these, unless it is set to false."""
@@ -55,33 +60,64 @@ class Helm:
 
     @property
     def rolls_back(self) -> bool:
-        return bool(self.flag(*_ROLLBACK_FLAGS))
+        return bool(self.flag(*ROLLBACK_FLAGS))
 
-    def release_command(self, *added: str) -> list[str]:
-        """Helm knows of no failure that comes after its wait, so the rollback is left to us."""
-        kept = [w for flag in self.flags if flag.name not in _ROLLBACK_FLAGS for w in flag.words]
+    @property
+    def waits(self) -> bool:
+        return self.rolls_back or bool(self.flag("--wait"))
+
+    @property
+    def timeout(self) -> float | None:
+        given = self.flag("--timeout")
+        try:
+            return parse_duration(given.value) if given else None
+        except ValueError as error:
+            raise InputError(f"--timeout {error}") from error
+
+    def as_typed(self, *added: str) -> list[str]:
+        """Return the user's command.
+
+        Helm knows of no failure that comes after its wait, so the rolling back is left to truready.
+        """
+        kept = [str(flag) for flag in self.flags if flag.name not in ROLLBACK_FLAGS]
         waits = ["--wait"] if self.rolls_back and not self.flag("--wait") else []
-        return [self.path, self.verb, self.release, self.chart, *kept, *waits, *added]
+        return [self.path, *self.verb.split(), *self.words, *kept, *waits, *added]
 
-    def command(self, verb: str, *words: str) -> list[str]:
-        """Return another of Helm's commands, with those of the user's flags that it has too."""
-        known = self._flags_of(verb).keys() - {"--output", "--dry-run", "--description"}
-        shared = (word for flag in self.flags if flag.name in known for word in flag.words)
-        return [self.path, *verb.split(), *words, *shared]
+    def flags_for(self, verb: str, but: Collection[str] = ()) -> list[str]:
+        """Return those of the user's flags that another command has too, hidden ones included."""
+        found = {f.name: flag_of(verb, f.name) for f in self.flags if f.name not in but}
+        return [
+            str(replace(flag, value="true") if known[1] and flag.value is None else flag)
+            for flag in self.flags
+            if (known := found.get(flag.name))
+        ]
 
-    def read(self, verb: str, *words: str) -> str:
-        return _output(self.command(verb, *words))
+    def _with_kept_inputs(self, flag: Flag) -> Flag:
+        """Read each pipe that a flag names, since Helm may be run more than once."""
+        if flag.value is None or flag.name in _READ_BY_US:
+            return flag
+        if flag.name not in ("--values", "--set-file"):
+            is_pipe = _DESCRIPTOR.fullmatch(flag.value)
+            return replace(flag, value=self._keep(flag.value)) if is_pipe else flag
+        items = flag.value.split(",")
+        for index, item in enumerate(items):
+            path = item.partition("=")[2] if flag.name == "--set-file" else item
+            if path == "-" or _DESCRIPTOR.fullmatch(path) or Path(path).is_fifo():
+                items[index] = item.removesuffix(path) + self._keep(path)
+        return replace(flag, value=",".join(items))
 
-    @cached_property
-    def major(self) -> int:
-        found = re.search(r"v(\d+)\.", _output([self.path, "version", "--short"]))
-        return int(found[1]) if found else 4
+    def _keep(self, path: str) -> str:
+        try:
+            is_input = path in ("-", "/dev/stdin")
+            return self.inputs.add(sys.stdin.buffer.read() if is_input else Path(path).read_bytes())
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from error
 
-    @cached_property
-    def settings(self) -> dict[str, str]:
-        """What Helm makes of its flags and its environment."""
-        lines = (line.partition("=") for line in self.read("env").splitlines())
-        return {name: value.strip('"') for name, _, value in lines}
+    # The cluster.
+
+    @property
+    def namespace(self) -> str:
+        return self.settings["HELM_NAMESPACE"]
 
     @property
     def access(self) -> Access:
@@ -102,46 +138,38 @@ class Helm:
             name: {key: value for key, value in keys.items() if value}
             for name, keys in (("cluster", cluster), ("user", user))
         }
-        return Access(get("KUBECONFIG"), get("HELM_KUBECONTEXT"), get("HELM_NAMESPACE"), overrides)
+        return Access(get("KUBECONFIG"), get("HELM_KUBECONTEXT"), self.namespace, overrides)
 
-    def history(self) -> dict[int, str]:
-        """Return each revision's status."""
+    def to_paste(self, verb: str, *words: str, but: Collection[str] = ()) -> str:
+        """Return a command of Helm's for the same cluster, to be pasted into a shell."""
+        spelled = ("--namespace", "--kubeconfig", "--kube-context", "--kube-token")
+        flags = [*self.access.flags("--kube-context"), *self.flags_for(verb, (*spelled, *but))]
+        token = ' --kube-token "$HELM_KUBETOKEN"' if self.flag("--kube-token") else ""
+        return shlex.join(["helm", verb, *words, "-n", self.namespace, *flags]) + token
+
+    async def read(self, verb: str, *words: str) -> str:
+        """Return the output of a command that changes nothing. Raises InputError."""
+        flags = (str(flag) for flag in self.flags if _CONNECTION.fullmatch(flag.name))
+        done = await process.run([self.path, *verb.split(), *words, *flags], self.inputs)
+        if done.status:
+            raise InputError(f"`helm {verb}` failed: {done.error}")
+        return done.output
+
+    async def history(self) -> History:
         try:
-            listed = json.loads(self.read("history", self.release, "--output=json"))
+            listed = json.loads(await self.read("history", self.release, "--output=json"))
         except InputError as error:
             if "release: not found" in str(error):
                 return {}
             raise
         return {entry["revision"]: entry["status"] for entry in listed}
 
-    def _parse(self) -> tuple[list[Flag], list[str]]:
-        known, flags, words = self._flags_of(self.verb), [], []
-        rest = iter(self.arguments)
-        for word in rest:
-            if not word.startswith("-") or word == "-":
-                words.append(word)
-                continue
-            name, sign, value = word.partition("=")
-            if not word.startswith("--") and known.get(word[:2], ("", False))[1] and word[2:]:
-                name, sign, value = word[:2], "=", word[2:].removeprefix("=")
-            name, takes_value = known.get(name, (name, False))
-            if takes_value and not sign:
-                flags.append(Flag(name, value := next(rest, ""), (word, value)))
-            else:
-                flags.append(Flag(name, value if sign else None, (word,)))
-        return flags, words
-
-    def _flags_of(self, verb: str) -> dict[str, tuple[str, bool]]:
-        """Return the long name, and whether a value must follow, by each name of a flag."""
-        text = _output([self.path, *verb.split(), "--help"]).partition("\nFlags:")[2]
-        found = _FLAG.findall(text)
-        return {name: (long, bool(kind)) for short, long, kind in found for name in (short, long)}
+    async def manifests(self, revision: int) -> Stream:
+        if revision not in self._manifests:
+            text = await self.read("get manifest", self.release, f"--revision={revision}")
+            self._manifests[revision] = Stream(text.encode(), f"revision {revision}")
+        return self._manifests[revision]
 
 
-def _output(command: list[str]) -> str:
-    # Standard input may hold the release's values, so it is left for the release itself.
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").strip()
-        raise InputError(f"`helm {shlex.join(command[1:3])}` failed: {said}")
-    return done.stdout.decode(errors="replace")
+def is_installed(history: History) -> bool:
+    return bool(history) and history[max(history)] != "uninstalled"

@@ -1,122 +1,144 @@
 """What happens between Helm's rendering and its applying: the injection, and `preflight`."""
 
 import asyncio
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from http import HTTPStatus
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
 
 from truready.core.applier import Applier
 from truready.errors import InputError
-from truready.manifests.draft.bundle import Bundle
-from truready.manifests.draft.grants import rules_of
-from truready.manifests.inject.containers import sidecar_in
-from truready.manifests.inject.workloads import Injection
-from truready.manifests.picking import pick
-from truready.manifests.rollout import replicas_of
+from truready.manifests.inject.containers import is_observing, policy_in, sidecar_in
+from truready.manifests.inject.trial_cost import usual_seconds
+from truready.manifests.picking import of_kinds, pick
+from truready.manifests.stored import is_part_of
 from truready.manifests.text.stream import Stream
-from truready.operate.helm.program import Helm
-from truready.operate.helm.screen import Screen
-from truready.operate.pods import failing
+from truready.manifests.text.tree import copied
+from truready.operate.helm import crd_changes
+from truready.operate.helm.before import Before, look_before, workloads_in
+from truready.operate.helm.chart_crds import read_crds
+from truready.operate.helm.crd_changes import CRD, CrdChanges
+from truready.operate.helm.editing import Editor
+from truready.operate.helm.outcome import Outcome
+from truready.operate.helm.program import is_installed
+from truready.operate.helm.settings import SKIP_CRDS
 from truready.operate.preflight.comparison import Comparison
 from truready.operate.preflight.live import Live
-from truready.operate.report import gather
+from truready.operate.releases import History
 from truready.operate.target import Target
+from truready.policy.load import load_policy
+from truready_controller.kube import Json
 from truready_controller.kube.api import Api
 from truready_controller.kube.errors import Refused
 from truready_controller.text import one_line
-
-#: It edits the manifests, given the chart's CRDs and the release's namespace.
-Inject = Callable[[Stream, Stream, str], Injection]
-
-
-@dataclass(frozen=True)
-class Before:
-    """A protected workload, as it was before Helm applied anything."""
-
-    #: None if it did not exist.
-    generation: int | None = None
-    #: What fails on its Ready pods already is not the release's doing.
-    failing: Collection[str] = ()
 
 
 @dataclass(frozen=True)
 class Reviewed:
     manifests: bytes
-    workloads: dict[Target, Before]
-    #: The longest that a rollout should need.
+    #: Every workload that is to have pods, with its spec.
+    workloads: dict[Target, Json]
+    #: Those that have a sidecar.
+    protected: dict[Target, Before]
+    crd_changes: CrdChanges
+    #: The longest that a trial should need.
     seconds: float
 
 
-@dataclass(frozen=True)
 class Review:
-    helm: Helm
-    api: Api
-    screen: Screen
-    inject: Inject
-    #: The codes of the findings that stop nothing.
-    allowed: Collection[str]
-    is_upgrade: bool
+    """Its methods raise InputError to stop the release."""
+
+    def __init__(
+        self, editor: Editor, api: Api, history: History, allowed: Collection[str], outcome: Outcome
+    ) -> None:
+        """`allowed` has the codes of the findings that stop nothing."""
+        self._editor, self._api, self._history = editor, api, history
+        self._allowed, self._outcome = allowed, outcome
+        self._helm, self._screen, self._settings = editor.helm, editor.screen, editor.settings
+        self._crds: Stream | None = None
+
+    @property
+    def may_write_crds(self) -> bool:
+        is_asked = self._settings.get("apply-crds") or not is_installed(self._history)
+        return bool(is_asked and not self._settings.get(SKIP_CRDS))
 
     async def of(self, rendered: bytes) -> Reviewed:
-        """Raises InputError to stop the release."""
-        stream, live = Stream(rendered, "the chart"), Live(self.api)
-        crds = await self._crds(stream, live)
-        injection = self.inject(stream, crds, self.api.namespace)
-        for line in (*injection.lines, *(f"warning: {one_line(w)}" for w in injection.warnings)):
-            self.screen.say(f"truready: {line}")
-        targets = [
-            Target(found.kind.lower(), own["name"], own.get("namespace") or self.api.namespace)
-            for _, found in pick([stream], ())
-            for own, spec in [(found.data["metadata"], found.data["spec"])]
-            if sidecar_in(spec["template"]) and replicas_of(spec)
+        live, crds = Live(self._api), await self._chart_crds()
+        manifests, injection = self._editor.edit(rendered, crds)
+        changes = await self._crd_changes(live)
+        await self._preflight([manifests], live, changes)
+        workloads = dict(workloads_in(manifests, self._helm.namespace))
+        targets = [target for target, spec in workloads.items() if sidecar_in(spec["template"])]
+        befores = await asyncio.gather(*(look_before(self._api, target) for target in targets))
+        protected = dict(zip(targets, befores, strict=True))
+        return Reviewed(str(manifests).encode(), workloads, protected, changes, injection.seconds)
+
+    async def of_crds_alone(self) -> CrdChanges:
+        """For a chart that cannot be rendered until its CRDs are there."""
+        changes = await self._crd_changes(live := Live(self._api))
+        if changes.missing:
+            await self._preflight([], live, changes)
+        return changes
+
+    def say_how_long(self, reviewed: Reviewed) -> None:
+        spans = [
+            usual_seconds(spec, load_policy((policy_in(template) or "").encode(), str(target)))
+            for target, before in reviewed.protected.items()
+            for spec in [reviewed.workloads[target]]
+            for template in [spec["template"]]
+            if not (is_observing(template) or is_part_of(template, before.template))
         ]
-        if pick([stream], ()):
-            await self._preflight(stream, crds, live)
-        workloads = {target: await self._before(target) for target in targets}
-        return Reviewed(str(stream).encode(), workloads, injection.seconds)
+        if not spans:
+            return
+        least, most = (max(side) for side in zip(*spans, strict=True))
+        low, high = max(round(least / 60), 1), math.ceil(most / 60)
+        span = f"{low} to {high} minutes" if low < high else f"about {low} minute{'s' * (low > 1)}"
+        self._screen.say(f"truready: a good release should take {span}.")
+        if (timeout := self._helm.timeout) and timeout < most:
+            self._screen.say(
+                f"truready: warning: --timeout is only {timeout:g}s, so a good release may fail; "
+                f"give it {high}m or more, or leave it out"
+            )
 
-    async def _crds(self, rendered: Stream, live: Live) -> Stream:
-        """A post-renderer never sees crds/. `helm show` has those of disabled subcharts too.
+    async def _chart_crds(self) -> Stream:
+        """They are read only once Helm has run, since it may have to fetch the subcharts."""
+        if self._crds is None:
+            self._crds = await read_crds(self._helm, self._history)
+        return self._crds
 
-        So a CRD counts only if the cluster has it, or a Role of the release names its group.
-        """
-        text = await asyncio.to_thread(self.helm.read, "show crds", self.helm.chart)
-        crds = Stream(text.encode(), "the chart's crds/")
-        roles = Bundle(rendered.manifests, None)
-        groups = {
-            rule[0] for kind in ("Role", "ClusterRole") for rule in roles.read(kind, rules_of)
-        }
-        for crd in Bundle(crds.manifests, None).manifests("CustomResourceDefinition"):
-            with crd.blamed():
-                name = crd.data["metadata"]["name"]
-            if name.partition(".")[2] not in groups and not await live.get(crd.kind, None, name):
-                crds.drop(crd)
-        return crds
+    async def _crd_changes(self, live: Live) -> CrdChanges:
+        if not self.may_write_crds:
+            return CrdChanges()
+        installs, applies = not is_installed(self._history), bool(self._settings.get("apply-crds"))
+        crds = await self._chart_crds()
+        changes = await crd_changes.plan(self._helm, live, crds, installs=installs, applies=applies)
+        for name, owner in changes.foreign.items():
+            whose = " ".join(filter(None, [owner.tool, owner.name]))
+            line = f"crd/{name} is not applied, since it belongs to {whose}; upgrade it there"
+            self._screen.say_once(f"truready: {one_line(line)}")
+        return changes
 
-    async def _preflight(self, stream: Stream, crds: Stream, live: Live) -> None:
-        context, release = [crds], None
-        if self.is_upgrade:
-            release = Applier("Helm", self.helm.release, self.api.namespace)
-        if self.is_upgrade and self.helm.major < 4:  # it shows a post-renderer no hook
-            text = await asyncio.to_thread(self.helm.read, "get hooks", self.helm.release)
+    async def _preflight(self, streams: Sequence[Stream], live: Live, changes: CrdChanges) -> None:
+        helm, release = self._helm, None
+        context = [] if self._settings.get(SKIP_CRDS) else [await self._chart_crds()]
+        if not (pick(streams, ()) or of_kinds([*streams, *context], [CRD])):
+            return
+        if is_installed(self._history):
+            release = Applier("Helm", helm.release, helm.namespace)
+        if release and helm.major < 4:  # it shows a post-renderer no hook
+            text = await helm.read("get hooks", helm.release)
             context.append(Stream(text.encode(), "the last release's hooks"))
         try:
-            found = await Comparison(live, [stream], context, release).findings()
+            found = await Comparison(live, streams, context, release, changes.names).findings()
         except Refused as error:
-            self.screen.say(f"truready: warning: preflight cannot tell: {one_line(str(error))}")
+            if changes.by_us:
+                raise InputError(f"preflight cannot tell if the CRDs are safe: {error}") from error
+            self._screen.say_once(
+                f"truready: warning: preflight cannot tell: {one_line(str(error))}"
+            )
             return
         for finding in found:
-            self.screen.say(str(finding))
-        if codes := sorted({f.code for f in found if f.hurts == "will"} - {*self.allowed}):
+            if self._screen.say_once(str(finding)):
+                self._outcome.findings.append(copied(asdict(finding), one_line))
+        if codes := sorted({f.code for f in found if f.hurts == "will"} - {*self._allowed}):
             way = " ".join(f"--allow {code}" for code in codes)
             raise InputError(f"this release would hurt what runs now; mend that, or pass {way}")
-
-    async def _before(self, target: Target) -> Before:
-        try:
-            generation = (await self.api.get(target.path("")))["metadata"]["generation"]
-            pods = (await gather(self.api, target))["pods"]
-        except Refused as error:
-            if error.status != HTTPStatus.NOT_FOUND:
-                raise
-            return Before()
-        return Before(generation, {c["name"] for pod in pods if pod["ready"] for c in failing(pod)})

@@ -1,11 +1,12 @@
 """Gathers both sides of each comparison."""
 
 import re
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from functools import cached_property
 
 from truready.core.applier import Applier, helm_release_of
-from truready.core.workload import KINDS
+from truready.core.pod import revision_of
+from truready.core.workload import KINDS, controller_of, selects
 from truready.errors import InputError
 from truready.manifests import hooks, shape
 from truready.manifests.config import config_maps_of
@@ -17,24 +18,28 @@ from truready.manifests.draft.servers import CLIENT_KINDS, client_configs
 from truready.manifests.draft.subject import Subject
 from truready.manifests.inject.plan import has_sidecar
 from truready.manifests.patch import Json, at
-from truready.manifests.picking import label_of, pick
+from truready.manifests.picking import label_of, of_kinds, pick
 from truready.manifests.text.stream import Manifest, Stream
-from truready.operate.preflight import crds, traffic, workloads
+from truready.operate.pods import is_live
+from truready.operate.preflight import config, crds, traffic, workloads
 from truready.operate.preflight.finding import Finding
 from truready.operate.preflight.live import OF_HELM, Live, path_of
-from truready_controller.kube.errors import ApiError
+from truready_controller.kube.errors import ApiError, Refused
 from truready_controller.kube.paths import resource_path
 
 _CRD = "CustomResourceDefinition"
 _SOURCE = re.compile(r"(?m)^# Source: (.*)")
 _IN_CRDS = re.compile(r"(?!.*/templates/)(?:.*/)?crds/")
-_NAMESPACED = ("ConfigMap", "Service", "ServiceAccount", "Role", "RoleBinding", *KINDS)
+_NAMESPACED = ("ConfigMap", "Secret", "Service", "ServiceAccount", "Role", "RoleBinding", *KINDS)
 
 Key = tuple[str, str | None, str]
 
 
 class Comparison:
-    """`context` has what belongs to the release but is not applied with it: crds/, and hooks."""
+    """`context` has what belongs to the release but is not applied with it: crds/, and hooks.
+
+    `applied_crds` names those of its CRDs that will be applied all the same.
+    """
 
     def __init__(
         self,
@@ -42,9 +47,10 @@ class Comparison:
         streams: Sequence[Stream],
         context: Sequence[Stream],
         release: Applier | None = None,
+        applied_crds: Collection[str] = (),
     ) -> None:
         self._live, self._namespace, self._streams = live, live.api.namespace, streams
-        self._context, self._release = context, release
+        self._context, self._release, self._applied_crds = context, release, applied_crds
         self._drafter = Drafter(streams, context, self._namespace, Choices())
         self._bundle = self._drafter.bundle
 
@@ -106,7 +112,10 @@ class Comparison:
             for found in self._bundle.manifests(kind)
         }
         objects = await self._rbac({namespace, *(key[1] for key in coming)} - {None})
-        for name in config_maps_of(old["spec"]["template"]["spec"]):
+        pods, unseen = await self._pods(namespace, label)
+        own = [pod["spec"] for pod in pods if _is_pod_of(old, pod)]
+        specs = [old["spec"]["template"]["spec"], *own]  # a pod that is replaced gets the first
+        for name in dict.fromkeys(name for spec in specs for name in config_maps_of(spec)):
             objects += filter(None, [await self._live.get("ConfigMap", namespace, name)])
         for (kind, *_), found in coming.items():
             if kind == "Service" or (kind in CLIENT_KINDS and self._has_clients(found)):
@@ -118,7 +127,52 @@ class Comparison:
         )
         with manifest.blamed():
             sides = Subject(before, old, None), Subject(after, manifest.data, None)
-            return [*workloads.of_workload(*sides, label), *traffic.of_traffic(*sides, label)]
+            findings = [*unseen, *workloads.of_workload(*sides, label)]
+            findings += config.of_config_maps(*sides, specs, label)
+            findings += traffic.of_traffic(*sides, label)
+            findings += traffic.of_neighbours(*sides, await self._neighbours(old, pods), label)
+            return findings + await self._of_secrets(sides[0], specs, label)
+
+    async def _pods(self, namespace: str | None, label: str) -> tuple[list[Json], list[Finding]]:
+        """Return the namespace's running pods, or else a finding that they cannot be seen."""
+        try:
+            pods = await self._live.list("Pod", namespace)
+        except Refused as error:
+            reason = f"the pods that run now cannot be read: {error}"
+            return [], [Finding("NotCompared", label, reason, "get `list` on pods", "may")]
+        return [pod for pod in pods if is_live(pod)], []
+
+    async def _neighbours(self, old: Json, pods: list[Json]) -> list[traffic.Neighbour]:
+        """Return the namespace's other pods, and those that this release will add or change."""
+        found = [
+            traffic.Neighbour(f"pod/{pod['metadata']['name']}", pod, pod)
+            for pod in pods
+            if not _is_pod_of(old, pod)
+        ]
+        for _, manifest in pick(self._streams, ()):
+            if (key := self._key(manifest.data)) != self._key(old) and key[1] == self._key(old)[1]:
+                was = at(await self._old(manifest), ("spec", "template"))
+                coming = manifest.data["spec"]["template"]
+                found.append(traffic.Neighbour(label_of(manifest), was, coming))
+        return found
+
+    async def _of_secrets(self, old: Subject, specs: list[Json], label: str) -> list[Finding]:
+        """A Secret is read only if the release has an empty value for it."""
+        found, mounted = [], {name for spec in specs for name in config.secrets_of(spec)}
+        for _, manifest in of_kinds(self._streams, ["Secret"]):
+            with manifest.blamed():
+                _, namespace, name = self._key(manifest.data)
+                blanks = config.blank_keys(manifest.data)
+            if blanks and name in mounted and namespace == old.namespace:
+                try:
+                    stored = await self._live.get("Secret", namespace, name)
+                except Refused as error:
+                    reason = f"the release has empty values for it, and it cannot be read: {error}"
+                    fix = "get `get` on it"
+                    found.append(Finding("NotCompared", f"secret/{name}", reason, fix, "may"))
+                else:
+                    found += config.of_secret(old, stored, blanks, label)
+        return found
 
     async def _deleted_workloads(self, namespace: str | None) -> list[Json]:
         coming = {self._key(manifest.data) for _, manifest in pick(self._streams, ())}
@@ -149,35 +203,41 @@ class Comparison:
         is_applied = self._is_applied_by_helm(manifest) or self._has_crd_hook
         if old and self._release and not helm_release_of(old) and not self._sources:
             is_applied = self._has_crd_hook  # the input does not say, but the cluster does
+        is_applied |= manifest.data["metadata"]["name"] in self._applied_crds
         with manifest.blamed():
             found = list(
                 crds.of_crd(old, manifest.data, is_applied=is_applied or not (old or is_upgrade))
             )
         for finding in found:
             yield finding
-        if old and (refused := await self._refused_objects(old, manifest)):
-            yield refused
+        for finding in await self._of_objects(old, manifest, is_applied=is_applied) if old else ():
+            yield finding
 
-    async def _refused_objects(self, old: Json, manifest: Manifest) -> Finding | None:
+    async def _of_objects(
+        self, old: Json, manifest: Manifest, *, is_applied: bool
+    ) -> list[Finding]:
         """Reading objects as they are stored needs no conversion webhook."""
         name, spec = old["metadata"]["name"], old["spec"]
         version = next(each["name"] for each in spec["versions"] if each.get("storage"))
         with manifest.blamed():
             schemas = [crds.schemas_of(side).get(version) for side in (old, manifest.data)]
             if not (schemas[0] and schemas[1]):
-                return None
+                return []
             change = crds.SchemaChange(schemas[0], schemas[1])
         path = resource_path(f"{spec['group']}/{version}", spec["names"]["plural"])
         refusals: list[str] = []
+        losses: list[str] = []
         try:
             if change.matters:
                 async for stored in self._live.api.items(path):
                     with manifest.blamed():
                         refusals += filter(None, [change.refusal(stored)])
+                        losses += filter(None, [change.loss(stored)] if is_applied else [])
         except ApiError as error:
             reason = f"its schema changes, and its objects cannot be read: {error}"
-            return Finding("NotCompared", f"crd/{name}", reason, f"get `list` on {name}", "may")
-        return crds.of_refused(name, refusals) if refusals else None
+            return [Finding("NotCompared", f"crd/{name}", reason, f"get `list` on {name}", "may")]
+        found = [crds.of_refused(name, refusals)] if refusals else []
+        return found + ([crds.of_pruned(name, losses)] if losses else [])
 
     def _is_applied_by_helm(self, crd: Manifest) -> bool:
         is_context = any(crd is other for stream in self._context for other in stream.manifests)
@@ -209,6 +269,14 @@ class Comparison:
         kind, metadata = data["kind"], data.get("metadata") or {}
         namespace = metadata.get("namespace") or self._namespace if kind in _NAMESPACED else None
         return kind, namespace, str(metadata.get("name"))
+
+
+def _is_pod_of(workload: Json, pod: Json) -> bool:
+    """A selector can match other workloads' pods too, so the pod's owner must fit as well."""
+    name, labels = workload["metadata"]["name"], pod["metadata"].get("labels", {})
+    owner = (controller_of(pod) or {}).get("name", name)
+    is_its_owner = owner in (name, f"{name}-{revision_of(labels)}")
+    return is_its_owner and selects(workload["spec"].get("selector") or {}, labels)
 
 
 def _sources_in(stream: Stream) -> Iterator[tuple[int, str]]:

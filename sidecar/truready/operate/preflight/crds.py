@@ -11,6 +11,8 @@ from truready.manifests.patch import Json, at
 from truready.operate.preflight.finding import Finding, some
 
 _PLAIN_RULES = re.compile("type|enum|min|max|exclusive|multipleOf")
+_PRESERVES = "x-kubernetes-preserve-unknown-fields"
+_ANYTHING = {_PRESERVES: True}
 
 
 def of_crd(old: Json | None, new: Json, *, is_applied: bool) -> Iterator[Finding]:
@@ -23,7 +25,7 @@ def of_crd(old: Json | None, new: Json, *, is_applied: bool) -> Iterator[Finding
     if lacks and not is_applied:
         what = some(sorted(lacks)) if old else "it"
         reason = f"Helm never updates crds/, and the cluster lacks {what}"
-        fix = "helm show crds CHART | kubectl apply --server-side --force-conflicts -f -"
+        fix = "apply the chart's crds/ first, as `truready helm --apply-crds` does"
         yield Finding("CrdStale", label, reason, fix, "will")
     listed = {version["name"] for version in new["spec"]["versions"]}
     stored = at(old, ("status", "storedVersions")) or []
@@ -54,7 +56,8 @@ class SchemaChange:
 
     def __init__(self, old: Json, new: Json) -> None:
         before, after = _as_json_schema(old), _as_json_schema(new)
-        self.matters = before != after
+        self.matters = before != after or not {*fields_of(old)} <= {*fields_of(new)}
+        self._old, self._new = old, new
         self._before, self._after = Draft4Validator(before), Draft4Validator(after)
 
     def refusal(self, stored: Json) -> str:
@@ -66,11 +69,52 @@ class SchemaChange:
             if error.validator != "required":
                 faults.pop((error.json_path, error.validator), None)
         for (path, rule), error in faults.items():
-            own = stored["metadata"]
-            name = "/".join(filter(None, [own.get("namespace"), own["name"]]))
             why = error.message if rule == "required" else f"fails `{rule}`"
-            return f"{name} ({path.removeprefix('$.')}: {why})"
+            return f"{_name_of(stored)} ({path.removeprefix('$.')}: {why})"
         return ""
+
+    def loss(self, stored: Json) -> str:
+        """Name a field of the spec that a user has set, and that the new schema would prune."""
+        old, new = (at(schema, ("properties", "spec")) for schema in (self._old, self._new))
+        if not (old and new):
+            return ""
+        lost = next(_pruned(stored.get("spec"), old, new, "spec"), "")
+        return f"{_name_of(stored)} ({lost})" if lost else ""
+
+
+def _name_of(stored: Json) -> str:
+    own = stored["metadata"]
+    return "/".join(filter(None, [own.get("namespace"), own["name"]]))
+
+
+def _pruned(value: object, old: Json, new: Json, path: str) -> Iterator[str]:
+    """A value that is empty, or is the old schema's default, is no loss."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _pruned(item, old.get("items") or {}, new.get("items") or _ANYTHING, path)
+    elif isinstance(value, dict) and not new.get("x-kubernetes-embedded-resource"):
+        for key, inner in value.items():
+            before, after = _field(old, key) or {}, _field(new, key)
+            if after is not None:
+                yield from _pruned(inner, before, after, f"{path}.{key}")
+            elif inner not in ("", [], {}, None, before.get("default")):
+                yield f"{path}.{key}"
+
+
+def _field(schema: Json, key: str) -> Json | None:
+    """Return the schema of an object's field, or None if the API server would prune that."""
+    found = (schema.get("properties") or {}).get(key, schema.get("additionalProperties"))
+    if isinstance(found, dict):
+        return found
+    return _ANYTHING if found or schema.get(_PRESERVES) else None
+
+
+def of_pruned(name: str, losses: list[str]) -> Finding:
+    reason = (
+        f"its new schema lacks fields that stored objects have, which would be lost: {some(losses)}"
+    )
+    fix = "move those values first; or, if this chart is older than the CRD, use a newer one"
+    return Finding("ObjectsPruned", f"crd/{name}", reason, fix, "will")
 
 
 def of_refused(name: str, refusals: list[str]) -> Finding:

@@ -8,9 +8,9 @@ from truready_controller.text import one_line
 
 CODES = (
     *("CaReplaced", "ConfigMapOverwritten", "CrdDeleted", "CrdStale", "LeaseRenamed"),
-    *("NoOldPodKept", "NotCompared", "ObjectsRefused", "OldPodNotAvailable", "RoleNarrowed"),
-    *("SelectorChanged", "ServedVersionDropped", "ServiceChanged", "StoredVersionDropped"),
-    "TagCanMove",
+    *("NoOldPodKept", "NotCompared", "ObjectsPruned", "ObjectsRefused", "OldPodNotAvailable"),
+    *("RoleNarrowed", "SecretBlanked", "SelectorChanged", "ServedVersionDropped"),
+    *("ServiceChanged", "ServiceWidened", "StoredVersionDropped", "TagCanMove"),
 )
 _NAMED = 5
 

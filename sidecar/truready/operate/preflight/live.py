@@ -44,4 +44,6 @@ def path_of(kind: str, namespace: str | None) -> str:
 
 
 def _version(kind: str) -> str:
+    if kind in ("Pod", "Secret"):
+        return "v1"
     return KINDS[kind].api_version if kind in KINDS else f"{GROUPS[kind]}/v1".lstrip("/")

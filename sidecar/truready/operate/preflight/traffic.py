@@ -3,13 +3,15 @@
 import base64
 import binascii
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from truready.manifests.draft.servers import CLIENT_KINDS, client_configs, selects, target_of
 from truready.manifests.draft.subject import Subject
 from truready.manifests.patch import Json, at
-from truready.operate.preflight.finding import Finding
+from truready.manifests.pod_facts import all_containers
+from truready.operate.preflight.finding import Finding, some
 
 
 def of_traffic(old: Subject, new: Subject, label: str) -> Iterator[Finding]:
@@ -33,6 +35,53 @@ def of_traffic(old: Subject, new: Subject, label: str) -> Iterator[Finding]:
                 )
                 fix = "keep the chart's certificate across upgrades, or have both CAs in the bundle"
                 yield Finding("CaReplaced", caller, reason, fix, "will")
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    """A pod, or the pod template of another workload, in the same namespace."""
+
+    name: str
+    #: None if it does not exist yet.
+    before: Json | None
+    after: Json
+
+
+def of_neighbours(
+    old: Subject, new: Subject, neighbours: Sequence[Neighbour], label: str
+) -> Iterator[Finding]:
+    """Find the Services that the API server calls, and that come to select other pods too."""
+    for later in new.bundle.read("Service", lambda found: [found] if selects(new, found) else []):
+        name = later["metadata"]["name"]
+        service = old.bundle.read_one("Service", name, old.namespace, dict)
+        called = {config["service"].get("port") or 443 for config in _callers(new, name).values()}
+        ports = at(later, ("spec", "ports")) or []
+        targets = {
+            port.get("targetPort") or port["port"] for port in ports if port["port"] in called
+        }
+        added = [n for n in neighbours if _has(later, n.after) and not _has(service, n.before)]
+        # A port's name sends no call to a pod that lacks it. Its number does.
+        deaf = [n for n in added if any(isinstance(t, int) for t in targets - _ports(n.after))]
+        if others := deaf or [n for n in added if targets & _ports(n.after)]:
+            reason = (
+                f"beside the pods of {label} it will select {some(n.name for n in others)}, which "
+                f"{'do not declare' if deaf else 'may not serve'} the port that is called"
+            )
+            fix = f"give the Service a selector that only the pods of {label} match"
+            yield Finding(
+                "ServiceWidened", f"service/{name}", reason, fix, "will" if deaf else "may"
+            )
+
+
+def _has(service: Json | None, pod: Json | None) -> bool:
+    selector = at(service, ("spec", "selector"))
+    return bool(selector and selector.items() <= (at(pod, ("metadata", "labels")) or {}).items())
+
+
+def _ports(pod: Json) -> set[int | str]:
+    """Return the number and the name of each port that a pod declares."""
+    ports = (port for c in all_containers(pod["spec"]) for port in c.get("ports") or [])
+    return {port[key] for port in ports for key in ("containerPort", "name") if port.get(key)}
 
 
 def _change(old: Subject, service: Json, later: Json) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from truready.core.policy.lease_options import ANY_LEASE
 from truready.manifests import rollout
-from truready.manifests.config import config_maps_of
 from truready.manifests.draft.election import Election, election_of
 from truready.manifests.draft.grants import Grant
 from truready.manifests.draft.handover import why_no_second_pod
@@ -22,7 +21,6 @@ _PINNED = re.compile(r"@sha256:|:[^/]*(?:\d+\.\d+\.\d+|[0-9a-f]{7})[^/]*$")
 def of_workload(old: Subject, new: Subject, label: str) -> Iterator[Finding]:
     before, after = election_of(old), election_of(new)
     yield from _narrowed(old, new, label, before)
-    yield from _overwritten(old, new, label)
     if before and after:
         yield from _renamed(_lease_of(before, old), _lease_of(after, new), label)
     if _selector_of(old) != _selector_of(new):
@@ -102,19 +100,3 @@ def _narrowed(
             reason += "; a trial may not see a lost right to write, unless new work comes in it"
         fix = "if they use that, keep it for this release, and drop it in the next"
         yield Finding("RoleNarrowed", f"role/{role}", reason, fix, "will" if ends_term else "may")
-
-
-def _overwritten(old: Subject, new: Subject, label: str) -> Iterator[Finding]:
-    def contents(found: Json) -> Json:
-        return {**(found.get("data") or {}), **(found.get("binaryData") or {})}
-
-    for name in config_maps_of(old.pod):
-        before, after = (
-            side.bundle.read_one("ConfigMap", name, old.namespace, contents) for side in (old, new)
-        )
-        if before is not None and before != after:
-            keys = before.keys() | (after or {}).keys()
-            changed = sorted(str(k) for k in keys if before.get(k) != (after or {}).get(k))
-            reason = f"an old pod of {label} would read the new {some(changed)} if it restarted"
-            fix = "give the ConfigMap a new name, or first release with `inject --freeze-config`"
-            yield Finding("ConfigMapOverwritten", f"configmap/{name}", reason, fix, "may")
