@@ -1,6 +1,9 @@
 """What `truready helm` makes of a chart's crds/ folders."""
 
 import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -129,3 +132,25 @@ def test_a_chart_of_nothing_but_crds_needs_no_flag(chart, space):
     shutil.rmtree(chart.folder / "templates")
     done = chart.truready("install", "op", chart.folder)
     assert (done.returncode, fields(space)) == (0, ["a"]), done.stderr
+
+
+def test_a_command_that_helm_refuses_writes_no_crd(chart, space):
+    done = chart.truready("upgrade", "op", chart.folder, "--image=a", "--apply-crds")
+    assert (done.returncode, "has no deployed releases" in done.stderr) == (2, True)
+    assert not fields(space)
+
+
+def test_the_crds_of_a_chart_from_a_repository(chart, space, tmp_path, stack):
+    run(helm(chart.major), "package", chart.folder, f"--destination={tmp_path / 'repo'}")
+    run(helm(chart.major), "repo", "index", tmp_path / "repo")
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "repo")
+    server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), handler))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    stack.callback(server.shutdown)
+    source = ("op", f"--repo=http://127.0.0.1:{server.server_port}", "--version=1.0.0")
+    chart.env["HELM_CACHE_HOME"] = str(tmp_path / "cache")
+
+    done = chart.truready("install", "op", *source, *OBSERVE)
+
+    assert (done.returncode, fields(space)) == (0, ["a"]), done.stderr
+    assert "crd" in {check.kind for check in checks_of(chart.deployment()["spec"]["template"])}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -11,7 +12,8 @@ import pytest
 from tests.support.charts import crd
 from tests.support.helm_chart import DEPLOYMENT, OBSERVE, Chart
 from tests.support.injection import checks_of, objects, sidecar_of
-from tests.support.programs import TRUREADY, helm, run
+from tests.support.manual import blocks
+from tests.support.programs import ROOT, TRUREADY, helm, run
 
 
 @pytest.fixture(params=[3, 4])
@@ -148,8 +150,8 @@ def test_the_program_truready_helm_can_be_linked_as_helm(chart, tmp_path):
 def test_it_says_how_long_it_should_take(space, tmp_path):
     chart = Chart(space, tmp_path)
     said = chart.one_command("--timeout=1s", ours=["--handover=forced"]).stderr
-    assert "a good release should take 2 to 5 minutes" in said
-    assert "--timeout is only 1s, so a good release may fail; give it 5m or more" in said
+    assert "a good release should take 1 to 4 minutes" in said
+    assert "--timeout is only 1s, so a good release may fail; give it 4m or more" in said
 
 
 def test_a_report_that_cannot_be_written_stops_the_command_first(space, tmp_path):
@@ -157,3 +159,18 @@ def test_a_report_that_cannot_be_written_stops_the_command_first(space, tmp_path
     done = chart.one_command(f"--report={tmp_path}/no/report.json")
     assert (done.returncode, chart.history()) == (2, [])
     assert "cannot write the report" in done.stderr
+
+
+def test_the_post_renderer_that_the_manual_gives_to_terraform(space, tmp_path):
+    """Its provider has Helm 3 inside."""
+    chart = Chart(space, tmp_path, major=3)
+    for plural in ("tasks", "jobs"):
+        chart.write(f"crds/{plural}.yaml", crd("a", plural=plural, group=space.group))
+    chart.write("crds/z.yaml", crd("a", plural="runs", group=space.group))
+    (tmp_path / "crds.yaml").write_text(run(helm(3), "show", "crds", chart.folder).stdout)
+    (example,) = blocks(ROOT / "docs/helm.md", "hcl")
+    arguments = json.loads(re.search(r"args = (.*)", example)[1].replace("=ops", f"={space.name}"))
+    flags = ["--post-renderer=truready", *(f"--post-renderer-args={a}" for a in arguments)]
+    run(helm(3), "install", "op", chart.folder, *chart.flags, *flags, env=chart.env, cwd=tmp_path)
+    names = {check.name for check in checks_of(chart.deployment()["spec"]["template"])}
+    assert f"crd/tasks.{space.group}/v1" in names

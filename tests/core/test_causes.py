@@ -6,6 +6,7 @@ import pytest
 
 from truready.manifests.fence import fence
 from truready.operate.causes import cause_in, last_lines, shown_lines, without_fencing
+from truready.operate.traces import is_after
 
 FRAMES = ["goroutine 1 [running]:", *["main.run()", "\t/src/main.go:12 +0x1d"] * 30]
 
@@ -122,3 +123,9 @@ def test_the_cause_of_an_exit(lines, cause):
 )
 def test_where_no_line_stands_out_the_last_ones_are_given(lines, last):
     assert (cause_in(lines, has_exited=True), last_lines(lines)) == ("", last)
+
+
+@pytest.mark.parametrize(("second", "is_successors"), [("10.999999999", False), ("11.2", True)])
+def test_a_log_that_goes_on_after_the_exit_is_the_next_containers(second, is_successors):
+    stamped = ["2026-01-01T12:00:09.5Z starting", f"2026-01-01T12:00:{second}Z waiting"]
+    assert is_after(stamped, "2026-01-01T12:00:10Z") == is_successors

@@ -71,6 +71,7 @@ def test_one_command_installs_upgrades_and_rolls_back(
 
     assert done.returncode == 1, done.stderr
     assert PANIC in done.stderr.partition("widget-operator has failed: ")[2]
+    assert "context canceled" not in done.stderr
     assert [status for status, _ in history(operator)[2:]] == ["failed", "deployed"]
     assert history(operator)[-1][1] == "Rollback to 2"
     own = [(r["rules"], at) for r, at in roles.states if r["metadata"]["name"].endswith("manager")]

@@ -1,7 +1,8 @@
 """What the cluster shows of a pod without its sidecar's help: Events, the Lease and logs."""
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 
 from truready.core import stalling
 from truready.core.election.record import MARK, entries_of
@@ -25,7 +26,7 @@ _MOST_EVENTS = 6
 _SHOWN_LINES = 20
 _FIELD = "spec.containers{{{}}}"
 #: A panic's message can stand above thousands of stack frames.
-_QUERY = {"tailLines": "5000", "limitBytes": str(2**24)}
+_QUERY = {"tailLines": "5000", "limitBytes": str(2**24), "timestamps": "true"}
 _LOG_TIMEOUT = 30.0
 #: kubelet gives this as the log of a container that it has removed.
 _NO_LOG = "unable to retrieve container logs for "
@@ -134,20 +135,41 @@ class _Log:
     #: The container's ID, if it has failed.
     failed: str = ""
     is_previous: bool = False
+    #: When it failed, cut to the second.
+    finished: str = ""
 
     async def read(self, api: Api, pod: Json) -> list[str]:
         own = pod["metadata"]
         path = resource_path("v1", "pods", own["namespace"], f"{own['name']}/log")
         query = _QUERY | {"container": self.container, "previous": str(self.is_previous).lower()}
         text = await api.text(path, query, timeout=_LOG_TIMEOUT)
-        return [] if text.startswith(_NO_LOG) else text.splitlines()
+        stamped = [] if text.startswith(_NO_LOG) else text.removesuffix("\n").split("\n")
+        if self.finished and not self.is_previous and is_after(stamped, self.finished):
+            return await replace(self, is_previous=True).read(api, pod)
+        return [line.partition(" ")[2].rstrip("\r") for line in stamped if line]
+
+
+def is_after(stamped: list[str], finished: str) -> bool:
+    """Whether a log went on after a container's exit.
+
+    A pod's status lags. So the log of a container that it shows as ended can be its successor's.
+    """
+    with contextlib.suppress(ValueError, IndexError):
+        last = datetime.fromisoformat(stamped[-1].partition(" ")[0])
+        return last >= datetime.fromisoformat(finished) + timedelta(seconds=1)
+    return False
 
 
 def _logs_of(pod: Json) -> list[_Log]:
     """If no container has failed, the logs are those of the pod's own running containers."""
     own = pod["status"].get("containerStatuses", [])
     failed = [
-        _Log(container["name"], ended.get("containerID", "?"), key == "lastState")
+        _Log(
+            container["name"],
+            ended.get("containerID", "?"),
+            key == "lastState",
+            ended.get("finishedAt", ""),
+        )
         for container in (*pod["status"].get("initContainerStatuses", []), *own)
         for key in ["state" if "terminated" in container["state"] else "lastState"]
         if (ended := at(container, (key, "terminated"))) and ended["exitCode"]

@@ -62,11 +62,11 @@ def describe(summary: Summary, spec: Json, policy: Policy, *, serves: bool) -> N
         )
 
 
-def usual_seconds(spec: Json, policy: Policy) -> tuple[float, float]:
+def usual_seconds(spec: Json, policy: Policy, *, is_new: bool) -> tuple[float, float]:
     """Return the least and the most time that a good rollout needs, with images that are there."""
     for_a_pod = _QUICK_START + int(spec.get("minReadySeconds") or 0)
-    # The pods after the first start once that is Available.
-    for_all = for_a_pod * min(replicas_of(spec), 2)
+    # In an upgrade, the pods after the first start once that is Available.
+    for_all = for_a_pod * (1 if is_new else min(replicas_of(spec), 2))
     if not policy.lease:
         return for_all, for_all
     periods, times = _periods(spec["template"]["spec"]), TrialTimes(policy)

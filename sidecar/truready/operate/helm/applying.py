@@ -1,7 +1,6 @@
 """Has Helm apply a release once it has been reviewed, and knows which revision that has made."""
 
 import asyncio
-import contextlib
 import json
 import re
 import secrets
@@ -9,7 +8,6 @@ import secrets
 from truready.errors import InputError
 from truready.operate.helm import crd_changes
 from truready.operate.helm.arguments import flag_of
-from truready.operate.helm.chart_crds import ChartUnreadable
 from truready.operate.helm.crd_changes import CrdChanges
 from truready.operate.helm.post_renderer import run_with_post_renderer
 from truready.operate.helm.process import Result
@@ -23,6 +21,7 @@ from truready_controller.kube.api import Api
 _RUN = "truready.dev/run"
 #: How long trials need is known only once Helm runs. So it gets this, and is stopped sooner.
 _HELMS_TIMEOUT = "--timeout=1h"
+_TEMPLATE_FAILED = re.compile(r"execution error at|error calling|nil pointer")
 
 
 class _CrdsComeFirst(Exception):
@@ -56,9 +55,7 @@ class Applying:
         if self._review.may_write_crds and not self._helm.flag("--dry-run"):
             try:
                 done = await self._run_helm(without_crds=True)
-                changes = (
-                    CrdChanges() if self.reviewed.done() else await self._if_crds_are_missing()
-                )
+                changes = await self._if_crds_are_missing(done)
                 if not changes.missing:
                     return self._ended(done)
                 # Helm 4 would create them too, but may render before they are served.
@@ -70,11 +67,11 @@ class Applying:
                 self._screen.say(f"truready: crd/{name} has been applied.")
         return self._ended(await self._run_helm(without_crds=False))
 
-    async def _if_crds_are_missing(self) -> CrdChanges:
-        """Helm has failed before it rendered the chart, which may demand its CRDs."""
-        with contextlib.suppress(ChartUnreadable):  # Helm's own error says why
-            return await self._review.of_crds_alone()
-        return CrdChanges()
+    async def _if_crds_are_missing(self, done: Result) -> CrdChanges:
+        """A chart's templates can demand its CRDs. No other failure is a reason to write them."""
+        if self.reviewed.done() or not _TEMPLATE_FAILED.search(done.error):
+            return CrdChanges()
+        return await self._review.of_crds_alone()
 
     async def _run_helm(self, *, without_crds: bool) -> Result:
         async def edit(rendered: bytes) -> bytes:

@@ -145,7 +145,12 @@ def flag_of(verb: str, name: str) -> tuple[str, bool] | None:
     """
     if known := _documented(find_helm(), verb).get(name):
         return known
-    done = _ask(find_helm(), *verb.split(), "--help", name)
+    return _hidden(find_helm(), verb, name)
+
+
+@cache
+def _hidden(helm: str, verb: str, name: str) -> tuple[str, bool] | None:
+    done = _ask(helm, *verb.split(), "--help", name)
     takes_value = "flag needs an argument" in done.stderr
     return (name, takes_value) if takes_value or not done.returncode else None
 

@@ -26,10 +26,6 @@ _NOT_FOR_PULL = ("--debug", "--output")
 File = tuple[PurePosixPath, bytes]
 
 
-class ChartUnreadable(InputError):
-    pass
-
-
 async def read_crds(helm: Helm, history: History) -> Stream:
     """Return the CRDs of the chart, and of the subcharts that this release turns on."""
     with tempfile.TemporaryDirectory(prefix="truready-") as name:
@@ -37,11 +33,11 @@ async def read_crds(helm: Helm, history: History) -> Stream:
         if helm.flag("--repo") or not chart.exists():
             flags = helm.flags_for("pull", _NOT_FOR_PULL)
             await _run(helm, "pull", helm.chart, f"--destination={name}", *flags)
-            chart = next(Path(name).iterdir())
+            chart = next(path for path in Path(name).iterdir() if path.suffix != ".prov")
         try:
             files = dict(_files_of(chart))
         except (OSError, tarfile.TarError, EOFError) as error:
-            raise ChartUnreadable(f"cannot read the chart {helm.chart}: {error}") from error
+            raise InputError(f"cannot read the chart {helm.chart}: {error}") from error
         if not any("crds" in path.parts for path in files):
             return Stream(b"", "the chart's crds/")
         for path, content in files.items():
@@ -58,7 +54,7 @@ async def read_crds(helm: Helm, history: History) -> Stream:
 async def _run(helm: Helm, verb: str, *words: str) -> str:
     done = await process.run([helm.path, verb, *words], helm.inputs, may_prompt=True)
     if done.status:
-        raise ChartUnreadable(f"cannot read the CRDs of the chart {helm.chart}: {done.error}")
+        raise InputError(f"cannot read the CRDs of the chart {helm.chart}: {done.error}")
     return done.output
 
 

@@ -96,7 +96,13 @@ async def run(
         finally:
             for descriptor in (lifeline, *opened):
                 os.close(descriptor)
-        ending = asyncio.create_task(_listen(process, listener))
+
+        def hear(line: str, is_error: bool) -> None:
+            # A Helm that is stopped only says that it was cancelled, which reads like a cause.
+            if listener and (must_finish or not hold.closed):
+                listener(line, is_error)
+
+        ending = asyncio.create_task(_listen(process, hear))
         try:
             return await asyncio.shield(ending)
         finally:
@@ -104,13 +110,12 @@ async def run(
             await ending
 
 
-async def _listen(process: asyncio.subprocess.Process, listener: Listener | None) -> Result:
+async def _listen(process: asyncio.subprocess.Process, listener: Listener) -> Result:
     async def read(stream: asyncio.StreamReader | None, *, is_error: bool) -> str:
         lines = []
         while stream and (line := await stream.readline()):
             lines.append(line.decode(errors="replace"))
-            if listener:
-                listener(lines[-1].removesuffix("\n"), is_error)
+            listener(lines[-1].removesuffix("\n"), is_error)
         return "".join(lines)
 
     output, errors = await asyncio.gather(

@@ -147,11 +147,15 @@ class _Release:
 
     async def _watch_for_rivals(self) -> None:
         await asyncio.shield(self._applying.reviewed)
+        own, has_existed = self._applying.revision, False
         while True:
             await asyncio.sleep(_RIVAL_PERIOD)
             with contextlib.suppress(InputError):  # there is another look before any verdict
-                if max(await self._helm.history(), default=0) > self._applying.revision:
+                history = await self._helm.history()
+                exists = own in history and is_installed(history)
+                if max(history, default=0) > own or (has_existed and not exists):
                     raise _Replaced
+                has_existed = exists
 
     async def _why_helm_failed(self, done: Result) -> ReleaseFailed:
         """Helm's error is the cause, unless it only says that a workload is not ready."""

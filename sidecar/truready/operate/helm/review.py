@@ -80,17 +80,16 @@ class Review:
         return changes
 
     def say_how_long(self, reviewed: Reviewed) -> None:
-        spans = [
-            usual_seconds(spec, load_policy((policy_in(template) or "").encode(), str(target)))
-            for target, before in reviewed.protected.items()
-            for spec in [reviewed.workloads[target]]
-            for template in [spec["template"]]
-            if not (is_observing(template) or is_part_of(template, before.template))
-        ]
+        spans = []
+        for target, before in reviewed.protected.items():
+            template = (spec := reviewed.workloads[target])["template"]
+            if not (is_observing(template) or is_part_of(template, before.template)):
+                policy = load_policy((policy_in(template) or "").encode(), str(target))
+                spans.append(usual_seconds(spec, policy, is_new=not before.template))
         if not spans:
             return
         least, most = (max(side) for side in zip(*spans, strict=True))
-        low, high = max(round(least / 60), 1), math.ceil(most / 60)
+        low, high = max(math.floor(least / 60), 1), math.ceil(most / 60)
         span = f"{low} to {high} minutes" if low < high else f"about {low} minute{'s' * (low > 1)}"
         self._screen.say(f"truready: a good release should take {span}.")
         if (timeout := self._helm.timeout) and timeout < most:
