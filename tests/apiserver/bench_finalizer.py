@@ -1,5 +1,6 @@
-"""`make bench-finalizer`: the sidecar's memory, beside 1,000 and 10,000 objects."""
+"""`make bench-finalizer`: the sidecar's memory, beside many objects and beside large ones."""
 
+import json
 import re
 from pathlib import Path
 
@@ -50,6 +51,29 @@ def test_peak_memory_of_a_comparison(space, granted_sidecar, record_property):
         assert car.get("/status").json()["comparison"]["rows"][0]["new"] == "250"
         peaks[count] = _peak(car)
     record_property("figure", _figure("a comparison", peaks))
+
+
+def test_peak_memory_beside_large_objects(space, granted_sidecar, record_property):
+    """They are made of many small values, which cost the most once they are parsed."""
+    crd = space.task_crd()
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    crd["spec"]["versions"][0]["schema"] = {"openAPIV3Schema": anything}
+    space.install(crd)
+    space.grant("app", {"apiGroups": [space.group], "resources": ["tasks"], "verbs": ["list"]})
+    spec = {"nodes": [{"id": f"node-{n:05}", "phase": "Succeeded"} for n in range(15_400)]}
+    assert 590_000 < len(json.dumps(spec, separators=(",", ":"))) < 620_000
+    peaks = {}
+    for count in (0, 50):
+        create_many(
+            space, "Task", ({"metadata": {"name": f"t{n}"}, "spec": spec} for n in range(count))
+        )
+        car = granted_sidecar(f"checks: [objects: tasks.{space.group}/v1]", f"--revision=r{count}")
+        eventually(lambda n=count: f"r{n}" in str(space.get("ConfigMap", CONFIG_MAP)), every=1)
+        rows = car.get("/status").json()["comparison"]["rows"]
+        assert [row["new"] for row in rows] == ["50"] * bool(count)
+        peaks[count] = _peak(car)
+    figure = f"peak memory: {peaks[50]:.1f} MiB with 50 objects of 600 KB, {peaks[0]:.1f} with none"
+    record_property("figure", f"{figure}, a ratio of {peaks[50] / peaks[0]:.2f}")
 
 
 def _peak(car):

@@ -40,8 +40,14 @@ _COMMAND_TIMEOUT = 65.0
 _COMMAND_PAUSES = (0.5, 1.0, 2.0)
 #: An endless reply must not use up the memory.
 _LARGEST_REPLY = 32 * 2**20
+#: A page of a list takes about twenty times its size once it is parsed.
+_LARGEST_PAGE = 2**19
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _UNUSABLE = (ValueError, OverflowError, RecursionError, HttpProcessingError)
+
+
+class _TooLarge(Unanswered):
+    pass
 
 
 class Api:
@@ -68,6 +74,8 @@ class Api:
         #: How many requests got each status, or "none".
         self.answers: Counter[str] = Counter()
         self._quiet_until = 0.0
+        #: How many objects a page can have, for each list that has had one that was too large.
+        self._page_sizes: dict[str, int] = {}
         self.namespace = transport.credentials.namespace
 
     @classmethod
@@ -156,25 +164,62 @@ class Api:
     async def items(
         self, path: str, query: Query | None = None, at_once: int = _PAGE
     ) -> AsyncGenerator[Json]:
-        """Yield a list's objects, which are read page by page."""
-        query = {**(query or {}), "limit": str(at_once)}
-        while True:
-            page = await self.request("GET", path, query=query, timeout=6 * TIMEOUT)
-            for item in page["items"]:
-                yield item
-            if not (token := page["metadata"].get("continue")):
-                return
-            query["continue"] = token
+        """Yield a list's objects, each with its kind. They are read page by page."""
+        read = partial(_read, expected=replies.of_reply("GET", path))
+        async for page in self._pages(path, query, at_once, 6 * TIMEOUT, read):
+            head = {"kind": str(page["kind"]).removesuffix("List")} if "kind" in page else {}
+            while page["items"]:  # none is kept while the next page is read
+                yield head | page["items"].pop(0)
 
     async def metadata_pages(
         self, path: str, query: Query
     ) -> AsyncGenerator[tuple[list[Json], datetime]]:
         """Yield a list's metadata page by page, each with the time by the API server's clock."""
-        query = {**query, "limit": str(_PAGE)}
-        read = partial(_read_dated, expected=replies.MetadataPage)
+
+        async def read(response: aiohttp.ClientResponse, largest: int) -> Json:
+            return await _read(response, replies.MetadataPage, largest) | {"at": _date(response)}
+
+        async for page in self._pages(path, query, _PAGE, 2 * TIMEOUT, read, _METADATA_ONLY):
+            yield [item["metadata"] for item in page["items"]], page["at"]
+
+    async def _pages(
+        self,
+        path: str,
+        query: Query | None,
+        at_once: int,
+        timeout: float,
+        read: Callable[..., Awaitable[Json]],
+        accept: str = "application/json",
+    ) -> AsyncGenerator[Json]:
+        """Yield a list's pages, with up to `at_once` objects each, and fewer where they are large.
+
+        A page that is too large is asked for again. The size that fits is kept for the next time.
+        """
+        query = dict(query or {})
+
+        async def read_page(response: aiohttp.ClientResponse) -> tuple[Json, int]:
+            # A command has memory to spare. And one object is read whatever its size.
+            is_bounded = not self._is_patient and query["limit"] != "1"
+            page = await read(response, largest=_LARGEST_PAGE if is_bounded else _LARGEST_REPLY)
+            return page, response.content.total_bytes
+
         while True:
-            page, now = await self._ask("GET", path, query, None, 2 * TIMEOUT, read, _METADATA_ONLY)
-            yield [item["metadata"] for item in page["items"]], now
+            count = min(self._page_sizes.get(path, at_once), at_once)
+            query["limit"] = str(count)
+            try:
+                page, size = await self._ask("GET", path, query, None, timeout, read_page, accept)
+            except _TooLarge:
+                if count == 1:
+                    raise
+                self._page_sizes[path] = count // 2
+                continue
+            if (
+                path in self._page_sizes
+                and len(page["items"]) == count
+                and size < _LARGEST_PAGE / 4
+            ):
+                self._page_sizes[path] = 2 * count
+            yield page
             if not (token := page["metadata"].get("continue")):
                 return
             query["continue"] = token
@@ -217,7 +262,7 @@ class Api:
                 async with self._open(method, path, query or {}, body, limit, accept) as response:
                     return await read(response)
             except Unanswered as error:
-                if not self._is_patient:
+                if not self._is_patient or isinstance(error, _TooLarge):
                     raise
                 if not pauses or error.status == HTTPStatus.TOO_MANY_REQUESTS:
                     text = f"{error} ({method} {path})"
@@ -248,7 +293,7 @@ class Api:
                     await self._renew_credentials()
                 if not HTTPStatus.OK <= response.status < HTTPStatus.MULTIPLE_CHOICES:
                     answer: Json = {}
-                    with contextlib.suppress(ValueError, RecursionError):
+                    with contextlib.suppress(ValueError, RecursionError, _TooLarge):
                         answer = await _read(response, replies.Status)
                     raise _failure(response.status, answer)
                 yield response
@@ -298,18 +343,23 @@ def _date(response: aiohttp.ClientResponse) -> datetime:
     return date.replace(tzinfo=date.tzinfo or UTC)
 
 
-async def _body(response: aiohttp.ClientResponse) -> bytearray:
+async def _body(response: aiohttp.ClientResponse, largest: int = _LARGEST_REPLY) -> bytearray:
     body = bytearray()
     async for chunk in response.content.iter_any():
         body += chunk
-        if len(body) > _LARGEST_REPLY:
-            raise ValueError(f"its body is over {_LARGEST_REPLY // 2**20} MiB")
+        if len(body) > largest:
+            size = f"{largest / 2**20:g} MiB"
+            raise _TooLarge(f"no usable answer from the API server: its body is over {size}")
     return body
 
 
-async def _read(response: aiohttp.ClientResponse, expected: object) -> Json:
+async def _read(
+    response: aiohttp.ClientResponse, expected: object, largest: int = _LARGEST_REPLY
+) -> Json:
     is_openapi = "/openapi/v3/" in response.url.path
-    return replies.fit(replies.parse(await _body(response), is_openapi=is_openapi), expected)
+    return replies.fit(
+        replies.parse(await _body(response, largest), is_openapi=is_openapi), expected
+    )
 
 
 async def _read_dated(response: aiohttp.ClientResponse, expected: object) -> tuple[Json, datetime]:

@@ -18,10 +18,10 @@ class Stages:
         """`seconds` is the length of the whole wait. A short one shows obstacles sooner."""
         self._quiet_for = min(_USUAL_START, seconds / 2)
         self._stage, self._since = "", 0.0
-        self._last = ""
+        self._shown: set[str] = set()
 
     def news(self, report: Json, obstacle: str, now: float) -> str:
-        """Return the line to show, or an empty text if only its figures would differ."""
+        """Return the line to show, or an empty text if it, or one like it, has been shown."""
         stage = _stage_of(report) if report else ""
         if stage != self._stage:
             self._stage, self._since = stage, now
@@ -32,7 +32,8 @@ class Stages:
             line, gist = obstacle, re.sub(r"\d+", "", obstacle)
         else:
             line = gist = stage
-        is_new, self._last = gist != self._last, gist
+        is_new = gist not in self._shown
+        self._shown.add(gist)
         return line if is_new else ""
 
 

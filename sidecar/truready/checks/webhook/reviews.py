@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 
 import aiohttp
 from yarl import URL
@@ -17,7 +17,7 @@ from truready.core.work.webhooks import Answer, Hook
 from truready.core.workload import selector_text, selects
 from truready.runtime.jobs import RETRY, Context, Job, api_finding
 from truready_controller.kube import Json
-from truready_controller.kube.errors import Refused, Unanswered
+from truready_controller.kube.errors import ApiError, Refused, Unanswered
 from truready_controller.kube.paths import resource_path
 
 #: For each hook: how many objects are asked about, and how many are read to find those.
@@ -146,21 +146,25 @@ class _Reviewer:
 
     async def _objects(self, hook: Hook) -> list[Json]:
         """Return a few that the API server would send, of those that the account may list."""
-        query = {"limit": str(_READ), "labelSelector": selector_text(hook.object_selector)}
-        page: Json = {}
+        chosen, read = list[Json](), 0
+        async with contextlib.aclosing(self._listed(hook)) as objects:
+            async for found in objects:
+                is_live = "deletionTimestamp" not in found["metadata"]
+                if is_live and await self._is_selected(hook, found):
+                    chosen.append({"apiVersion": hook.api_version} | found)
+                if len(chosen) == _ASKED or (read := read + 1) == _READ:
+                    break
+        return chosen
+
+    async def _listed(self, hook: Hook) -> AsyncGenerator[Json]:
+        query = {"labelSelector": selector_text(hook.object_selector)}
         for namespace in ("", self._context.pod.namespace):
             path = resource_path(hook.api_version, hook.plural, namespace)
             # Reading can need a conversion that the old pods fail at, and only this pod can mend.
-            with contextlib.suppress(Unanswered):
-                if page := await self._get(path, query):
-                    break
-        head = {"apiVersion": hook.api_version, "kind": str(page.get("kind")).removesuffix("List")}
-        chosen: list[Json] = []
-        for found in page.get("items", []):
-            is_live = "deletionTimestamp" not in found["metadata"]
-            if len(chosen) < _ASKED and is_live and await self._is_selected(hook, found):
-                chosen.append(head | found)
-        return chosen
+            with contextlib.suppress(ApiError):
+                async for found in self._api.items(path, query, _READ):
+                    yield found
+                return
 
     async def _is_selected(self, hook: Hook, found: Json) -> bool:
         selector, namespace = hook.namespace_selector, found["metadata"].get("namespace")
@@ -180,9 +184,9 @@ class _Reviewer:
             return dict((await self._api.request("POST", path, {}))["status"]["userInfo"])
         return {}
 
-    async def _get(self, path: str, query: dict[str, str] | None = None) -> Json:
+    async def _get(self, path: str) -> Json:
         """Return an empty object for what does not exist, or may not be read."""
         try:
-            return await self._api.get(path, query)
+            return await self._api.get(path)
         except Refused:
             return {}
