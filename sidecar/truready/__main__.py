@@ -8,9 +8,20 @@ from truready import early_port
 def main() -> int:
     if sys.argv[1:2] == ["run"]:
         early_port.listen()
-    from truready import cli
+    return _run(sys.argv[1:])
 
-    return cli.main()
+
+def helm_main() -> int:
+    """helmfile takes one path for Helm, with no arguments."""
+    return _run(["helm", *sys.argv[1:]])
+
+
+def _run(arguments: list[str]) -> int:
+    try:
+        from truready import cli
+    except KeyboardInterrupt:  # the imports take a good part of a second
+        return 130
+    return cli.main(arguments)
 
 
 if __name__ == "__main__":

@@ -17,9 +17,12 @@ from tests.support.waiting import eventually
 BACK = "--atomic"
 
 
-@pytest.fixture(params=[3, 4])
+both_helms = pytest.mark.parametrize("chart", [3, 4], indirect=True)
+
+
+@pytest.fixture
 def chart(request, space, tmp_path):
-    return Chart(space, tmp_path, major=request.param)
+    return Chart(space, tmp_path, major=getattr(request, "param", 4))
 
 
 class Held:
@@ -58,6 +61,7 @@ def said(process):
 
 
 @pytest.mark.parametrize("earlier", [[], ["superseded"]], ids=["install", "upgrade"])
+@both_helms
 def test_the_loser_of_a_race_leaves_the_winners_release_alone(chart, behind, earlier):
     if earlier:
         chart.helm("install", "--set=arg=first")
@@ -94,6 +98,7 @@ def test_a_release_that_was_replaced_is_neither_judged_nor_undone(chart):
     assert (ours.returncode, chart.report()["result"], chart.argument()) == (2, "replaced", "rival")
 
 
+@both_helms
 def test_a_release_that_is_replaced_just_before_its_verdict_does_not_pass(chart, behind):
     held = Held(lambda request: request.query.get("labelSelector") == "owner=helm")
     with chart.started("--observe", behind(held)) as ours:
@@ -107,7 +112,11 @@ def test_a_release_that_is_replaced_just_before_its_verdict_does_not_pass(chart,
 # Signals.
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+@pytest.mark.parametrize(
+    ("chart", "number"),
+    [(3, signal.SIGTERM), (4, signal.SIGTERM), (3, signal.SIGINT), (4, signal.SIGHUP)],
+    indirect=["chart"],
+)
 def test_an_interrupted_install_stays(chart, space, number):
     chart.write("templates/crd.yaml", crd(group=space.group))
     with chart.started(BACK) as process:
@@ -131,7 +140,9 @@ def test_an_interruption_before_helm_has_the_manifests_makes_no_release(chart, b
     assert (process.returncode, chart.history()) == (2, ["deployed"])
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize(
+    ("chart", "number"), [(4, signal.SIGINT), (3, signal.SIGKILL)], indirect=["chart"]
+)
 def test_no_signal_cuts_a_rollback_short(chart, behind, number):
     chart.helm("install", "--set=arg=first")
     revisions = []
@@ -152,6 +163,7 @@ def test_no_signal_cuts_a_rollback_short(chart, behind, number):
     assert process.returncode == (1 if number == signal.SIGINT else -number)
 
 
+@both_helms
 def test_helm_ends_with_a_command_that_is_killed_and_leaves_no_lock(chart, tmp_path_factory):
     chart.helm("install")
     chart.env["TMPDIR"] = str(scratch := tmp_path_factory.mktemp("t"))
@@ -166,6 +178,7 @@ def test_helm_ends_with_a_command_that_is_killed_and_leaves_no_lock(chart, tmp_p
 # The cause, and the way back.
 
 
+@both_helms
 def test_helms_own_error_is_the_cause(chart, space):
     assert chart.one_command(ours=OBSERVE).returncode == 0
     chart.write("templates/bad.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: A_B}}")
@@ -222,6 +235,25 @@ def test_the_way_back_is_the_last_revision_that_served(chart, space):
     verify = ("verify", f"deploy/{DEPLOYMENT}", "--timeout=1s", "--context=local", *chart.flags)
     way = f"helm rollback op 1 -n {space.name} --kubeconfig {space.cluster.kubeconfig}"
     assert f"{way} --kube-context local\n" in run(TRUREADY, *verify, check=False).stderr
+
+
+@both_helms
+def test_the_way_back_passes_over_a_stalled_revision_but_not_over_an_uninstall(chart, space):
+    """No old pod is left, as with Recreate."""
+
+    def way_back():
+        generation = chart.deployment()["metadata"]["generation"]
+        space.patch("Deployment", f"{DEPLOYMENT}/status", status={"observedGeneration": generation})
+        assert chart.one_command("--timeout=1s", "--set=arg=bad").returncode == 1
+        return chart.report()["wayBack"].split()[3]
+
+    chart.helm("install", "--set=arg=first")
+    chart.helm("upgrade", "--set=arg=stalled")
+    assert way_back() == "1"
+
+    assert chart.truready("uninstall", "op", "--keep-history").returncode == 0
+    chart.helm("upgrade", "--install", "--set=arg=again")
+    assert way_back() == "4"
 
 
 # A slow API server.

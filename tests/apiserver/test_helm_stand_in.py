@@ -62,6 +62,7 @@ def test_a_setting_that_is_given_replaces_only_itself_and_ends_observing(chart):
         return found["image"], found["ports"][0]["containerPort"], observes
 
     assert previewed() == ("a", 2000, True)
+    assert previewed("--apply-crds") == ("a", 2000, True)
     assert previewed("--image=b") == ("b", 2000, False)
     assert previewed("--image=b", "--reset-settings") == ("b", 15480, False)
 
@@ -174,3 +175,10 @@ def test_the_post_renderer_that_the_manual_gives_to_terraform(space, tmp_path):
     run(helm(3), "install", "op", chart.folder, *chart.flags, *flags, env=chart.env, cwd=tmp_path)
     names = {check.name for check in checks_of(chart.deployment()["spec"]["template"])}
     assert f"crd/tasks.{space.group}/v1" in names
+
+
+def test_a_misused_command_leaves_no_earlier_report(space, tmp_path):
+    chart = Chart(space, tmp_path)
+    assert chart.one_command(ours=OBSERVE).returncode == 0
+    assert chart.one_command(ours=["--handover=other"]).returncode == 2
+    assert (chart.report()["result"], chart.report()["exitCode"]) == ("unknown", 2)

@@ -82,6 +82,7 @@ def test_whose_each_word_is(text, own, verb, rest):
     [
         ("upgrade op --values chart", "needs a release's name and a chart, but has op"),
         ("upgrade op chart --imag a", "neither truready nor `helm upgrade` has the flag --imag"),
+        ("install -g chart", "give it in place of --generate-name"),
         ("upgrade op chart --set", "the flag --set needs a value"),
         ("upgrade op chart --post-renderer mine", "Helm takes one post-renderer"),
     ],

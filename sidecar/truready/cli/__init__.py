@@ -56,11 +56,6 @@ def krm_main() -> int:
     return main(["krm"])
 
 
-def helm_main() -> int:
-    """helmfile takes one path for Helm, with no arguments."""
-    return main(["helm", *sys.argv[1:]])
-
-
 def main(arguments: list[str] | None = None) -> int:
     try:
         return int(truready.main(arguments, prog_name="truready", standalone_mode=False) or 0)

@@ -16,6 +16,7 @@ from truready.cli.arguments import examples
 from truready.cli.inject import inject, injection_of, policy_text
 from truready.cli.operate import allow_flag, settle_flag
 from truready.errors import InputError
+from truready.operate.helm import outcome
 from truready.operate.helm.arguments import DIFF, CommandLine, find_helm, split
 from truready_controller.text import one_line
 
@@ -36,6 +37,7 @@ _SET_HERE = {
     "sets_timeout": True,
 }
 _NOT_FOR_HELM = ("files", "output", "output_dir", "check", "chart", *_SET_HERE)
+_PREVIEWS = ("template", DIFF)
 #: These hold for one command. Every other flag is a setting, which the release remembers.
 _NO_SETTINGS = ("allowed", "report", "reset_settings")
 
@@ -58,6 +60,12 @@ class _BesideHelm(click.Command):
         return ["[OPTIONS]", "COMMAND", "[HELM'S ARGUMENTS]"]
 
 
+def _begin_report(ctx: click.Context, _: click.Parameter, path: Path | None) -> Path | None:
+    if path and ctx.obj.verb not in ("", *_PREVIEWS) and not ctx.resilient_parsing:
+        outcome.begin_report(path)
+    return path
+
+
 @click.command(
     cls=_BesideHelm,
     params=[flag for flag in inject.params if flag.name not in _NOT_FOR_HELM],
@@ -78,6 +86,8 @@ class _BesideHelm(click.Command):
     "--report",
     type=click.Path(dir_okay=False, readable=False, path_type=Path),
     metavar="FILE",
+    is_eager=True,
+    callback=_begin_report,
     help="Write the outcome to this file, as JSON.",
 )
 @click.option(
@@ -99,9 +109,9 @@ def helm(ctx: click.Context, /, allowed: Sequence[str], report: Path | None, **f
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Helm would inherit Python's SIG_IGN
         os.execv(path := find_helm(), [path, *line.rest])
 
-    from truready.operate.helm import outcome, preview, program, release, rollback
+    from truready.operate.helm import preview, program, release, rollback
 
-    if line.verb in ("template", DIFF):
+    if line.verb in _PREVIEWS:
         with _failing_as_helm_diff_does(line):
             given = _given(ctx, flags)
             return asyncio.run(preview.preview(program.Helm(line.verb, line.rest), _inject, given))

@@ -56,16 +56,19 @@ async def look_before(api: Api, target: Target) -> Before:
         path = resource_path("apps/v1", "replicasets", target.namespace, fallback["name"])
         serving = (await api.get(path))["spec"]["template"]
     else:
-        serving = template if _has_rolled_out(workload, report["rollout"]) else None
+        serving = None if _has_stalled(workload, report["rollout"]) else template
     ready = (pod for pod in report["pods"] if pod["ready"])
     return Before(template, serving, {check["name"] for pod in ready for check in failing(pod)})
 
 
-def _has_rolled_out(workload: Json, rollout: Json) -> bool:
-    """A Deployment keeps that in a condition, whatever has become of its pods since."""
+def _has_stalled(workload: Json, rollout: Json) -> bool:
+    """Whether its template is seen never to have rolled out.
+
+    A Deployment keeps that in a condition, whatever has become of its pods since.
+    """
     reasons = [c.get("reason") for c in at(workload, ("status", "conditions")) or []]
     is_up = rollout["available"] and rollout["updated"] >= rollout["wanted"]
-    return bool(rollout["observed"] and (is_up or "NewReplicaSetAvailable" in reasons))
+    return bool(rollout["observed"] and not (is_up or "NewReplicaSetAvailable" in reasons))
 
 
 async def last_that_served(

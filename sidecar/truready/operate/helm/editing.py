@@ -29,6 +29,8 @@ class Editor:
         injection = self.inject(manifests, crds, foreign, self.helm.namespace, self.settings)
         if injection.edits:
             store(manifests, self.helm, self.settings)
-        for line in (*injection.lines, *(f"warning: {one_line(w)}" for w in injection.warnings)):
+        # A chart with no workload gives no line, and leaves nothing to warn of.
+        warnings = injection.warnings if injection.lines else []
+        for line in (*injection.lines, *(f"warning: {one_line(text)}" for text in warnings)):
             self.screen.say_once(f"truready: {line}")
         return manifests, injection

@@ -51,25 +51,20 @@ class Outcome:
         }
 
 
+def begin_report(path: Path) -> None:
+    """Write that the outcome is unknown.
+
+    A path that is no good then stops the command before it has changed anything, and a command
+    that is killed or misused does not leave an earlier one's report.
+    """
+    if path.is_file() or not path.exists():  # a pipe would get two reports
+        _write(path, Outcome().as_json(0))
+
+
 @contextlib.contextmanager
 def reported(path: Path | None) -> Iterator[Outcome]:
-    """Yield an outcome to fill in, which is written when the block ends.
-
-    It is written at the start too. A path that is no good then stops the command before it has
-    changed anything, and a command that is killed does not leave an earlier one's report.
-    """
+    """Yield an outcome to fill in, which is written when the block ends."""
     outcome, began = Outcome(), time.monotonic()
-
-    def write() -> None:
-        try:
-            if path:
-                text = json.dumps(outcome.as_json(time.monotonic() - began), indent=2)
-                path.write_text(text + "\n")
-        except OSError as error:
-            raise InputError(f"cannot write the report {path}: {error.strerror}") from error
-
-    if path and (path.is_file() or not path.exists()):  # a pipe would get two reports
-        write()
     try:
         yield outcome
     except InputError as error:
@@ -78,4 +73,12 @@ def reported(path: Path | None) -> Iterator[Outcome]:
             outcome.result = "stopped"
         raise
     finally:
-        write()
+        if path:
+            _write(path, outcome.as_json(time.monotonic() - began))
+
+
+def _write(path: Path, report: Json) -> None:
+    try:
+        path.write_text(json.dumps(report, indent=2) + "\n")
+    except OSError as error:
+        raise InputError(f"cannot write the report {path}: {error.strerror}") from error

@@ -22,6 +22,7 @@ _CONNECTION = re.compile(r"--(?:namespace|kubeconfig|kube-(?!version).*|burst-li
 _READ_BY_US = ("--kubeconfig", "--kube-ca-file")
 #: What the shell makes of <(command).
 _DESCRIPTOR = re.compile(r"/dev/stdin|/(?:dev|proc/self)/fd/[0-9]+")
+_REINSTALLED = "superseded by new release"
 
 
 class Helm:
@@ -32,6 +33,10 @@ class Helm:
         self.flags, self.words = parse(verb, arguments)
         if verb == "rollback" and len(self.words) not in (1, 2):
             raise InputError("`helm rollback` needs a release's name, and may have a revision")
+        if verb == "install" and (naming := self.flag("--generate-name", "--name-template")):
+            raise InputError(
+                f"truready must know the release's name; give it in place of {naming.name}"
+            )
         if verb != "rollback" and len(self.words) not in (2, 1 if verb == "template" else 2):
             given = f", but has {shlex.join(self.words)}" if self.words else ""
             raise InputError(f"`helm {verb}` needs a release's name and a chart{given}")
@@ -162,7 +167,12 @@ class Helm:
             if "release: not found" in str(error):
                 return {}
             raise
-        return {entry["revision"]: entry["status"] for entry in listed}
+        # Once a release is installed again, only this description shows that it had been removed.
+        ends = (entry["revision"] for entry in listed if entry["description"] == _REINSTALLED)
+        end = max(ends, default=0)
+        return {
+            e["revision"]: "uninstalled" if e["revision"] <= end else e["status"] for e in listed
+        }
 
     async def manifests(self, revision: int) -> Stream:
         if revision not in self._manifests:

@@ -64,14 +64,12 @@ async def _roll_back(helm: Helm, api: Api, settle: float | None, outcome: Outcom
         await watching.run(enforced, workloads, 2 * USUAL_TIMEOUT)
     finally:
         watching.note_in(outcome)
-    if not enforced:
-        screen.say(
-            f"truready: no sidecar enforces revision {wanted}, so only its rollout is awaited"
-        )
+    rolling = [target for target in workloads if target.kind == "deployment"]
+    if rolling and not any(sidecar_in(spec["template"]) for spec in workloads.values()):
         seconds = helm.timeout or USUAL_TIMEOUT
-        rolling = [target for target in workloads if target.kind == "deployment"]
-        for target in await not_rolled_out(api, rolling, seconds):
-            raise ReleaseFailed(f"{target} has not rolled out after {seconds:.0f}s")
+        screen.say(f"truready: revision {wanted} has no sidecar; its rollout has {seconds:.0f}s")
+        if late := await not_rolled_out(api, rolling, seconds):
+            raise ReleaseFailed(f"{late[0]} has not rolled out after {seconds:.0f}s")
     await _require_current(helm, outcome)
     watching.conclude(outcome)
 

@@ -22,6 +22,8 @@ Settings = dict[str, Any]
 SKIP_CRDS = "skip-crds"
 _PREFIX = "truready-settings."
 _FORMAT = "1"
+#: A command that has one of these says in full how the release is to be protected.
+_PROTECTION = {"image", "handover", "release"}
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ async def settings_for(helm: Helm, history: History, given: Given) -> tuple[Sett
     """
     stored: Settings = {}
     for number in [] if given.resets else by_trust(history):
+        if history[number] == "uninstalled":
+            continue
         if (found := stored_in(await helm.manifests(number))) is not None:
             stored = found
             break
@@ -60,8 +64,8 @@ def _merged(stored: Settings, given: Given) -> tuple[Settings, list[str]]:
         )
     kept, lines = {k: v for k, v in stored.items() if k not in given.settings}, []
     # Whoever takes --observe out of a command means to be protected from then on.
-    if given.settings and kept.pop("observe", False):
-        lines.append("--observe ends with this release, since settings were given without it")
+    if given.settings.keys() & _PROTECTION and kept.pop("observe", False):
+        lines.append("--observe ends with this release, since the command no longer has it")
     if kept:
         lines.append(
             f"using this release's earlier settings: {' '.join(map(_spelled, kept.items()))}"
