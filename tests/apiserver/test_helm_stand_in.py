@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.charts import crd
 from tests.support.helm_chart import DEPLOYMENT, OBSERVE, Chart
-from tests.support.injection import checks_of, objects, sidecar_of
+from tests.support.injection import checks_of, objects, sidecar_of, workload
 from tests.support.manual import blocks
 from tests.support.programs import ROOT, TRUREADY, helm, run
 
@@ -182,3 +182,9 @@ def test_a_misused_command_leaves_no_earlier_report(space, tmp_path):
     assert chart.one_command(ours=OBSERVE).returncode == 0
     assert chart.one_command(ours=["--handover=other"]).returncode == 2
     assert (chart.report()["result"], chart.report()["exitCode"]) == ("unknown", 2)
+
+
+def test_a_chart_may_bring_a_sidecar_whose_policy_is_in_a_file(space, tmp_path):
+    own = {"name": "truready", "image": "a", "args": ["run", "--policy=/policy"]}
+    chart = Chart(space, tmp_path, json.dumps(workload(pod={"initContainers": [own]})))
+    assert (chart.one_command("--timeout=1s").returncode, chart.history()) == (1, ["deployed"])

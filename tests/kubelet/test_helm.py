@@ -6,8 +6,12 @@ import time
 from datetime import datetime
 
 import pytest
+import yaml
 
 from tests.support import images, trials
+from tests.support.charts import may_hold_leases
+from tests.support.helm_chart import Chart
+from tests.support.injection import workload
 from tests.support.operating import kubectl, truready
 from tests.support.operator import NEVER_READY, Operator
 from tests.support.pods import History
@@ -102,6 +106,45 @@ def test_a_crash_loop_is_taken_back_long_before_the_timeout(operator):
     assert verdict.endswith("its log says: flag provided but not defined: -no-such-flag")
     assert max(pod.restarts for pod in operator.history.states) <= 4
     operator.assert_working(good)
+
+
+@pytest.mark.long
+def test_the_log_of_a_ready_pod_is_quoted_before_the_rollback_deletes_it(operator):
+    assert one_command(operator, ours=WITHOUT_TRIAL).returncode == 0
+    for _ in range(3):
+        operator.work()
+
+    done = one_command(operator, "--atomic", ours=["--settle=45s"], extraArgs=["--fault=panic"])
+
+    verdict = done.stderr.partition("widget-operator has failed: ")[2].partition("\n")[0]
+    assert "this release cannot reconcile" in verdict.partition("its log says: ")[2], done.stderr
+    assert (done.returncode, history(operator)[-1]) == (1, ("deployed", "Rollback to 1"))
+
+
+@pytest.mark.long
+def test_a_controller_may_crash_while_its_database_is_starting(space, stack, tmp_path):
+    busybox = {"image": images.BUSYBOX, "imagePullPolicy": "Never"}
+    crashes = busybox | {"command": ["/bin/busybox", "false"], "args": ["--leader-elect"]}
+    starts = busybox | {"readinessProbe": {"tcpSocket": {"port": 5432}}}
+    objects = [workload(name="op", container=crashes), workload(name="db", container=starts)]
+    text = yaml.safe_dump_all([*objects, *may_hold_leases(space.name)])
+    chart = Chart(space, tmp_path, text)
+    chart.env["NO_PROXY"] = "*"
+    stack.callback(space.delete, "Deployment")
+
+    def restarts():
+        pods = space.list("Pod", "app=op")
+        return sum(
+            c["restartCount"] for p in pods for c in p["status"].get("containerStatuses", [])
+        )
+
+    started = chart.started(f"--image={images.SIDECAR}", "--workload=op", "--timeout=1h")
+    process = space.cluster.inside(stack.enter_context, started).result()
+    # The fourth restart comes over a minute after the first exit.
+    eventually(lambda: restarts() >= 4 or process.poll() is not None, timeout=240, every=1)
+    process.terminate()
+    assert "last exited with 1" in process.communicate()[1]
+    assert chart.report()["result"] == "interrupted"
 
 
 @pytest.mark.long

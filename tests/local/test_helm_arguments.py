@@ -42,6 +42,11 @@ def test_a_rollback_implies_a_wait_unless_it_is_turned_off():
     assert not read("install op chart --atomic=false").rolls_back
 
 
+def test_a_values_file_can_be_a_long_url():
+    flag = f"--values=https://values.test/a?sig={'a' * 300}"
+    assert flag in read(f"upgrade op chart {flag}").as_typed()
+
+
 def test_flags_that_helms_help_hides_are_passed_on(major):
     hidden = {3: "--recreate-pods", 4: "--force"}[major]
     given = read(f"upgrade {hidden} op {'-v 6' * (major == 3)} chart")

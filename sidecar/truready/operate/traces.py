@@ -9,11 +9,9 @@ from truready.core.election.record import MARK, entries_of
 from truready.core.pod import revision_of
 from truready.core.policy.lease_options import ANY_LEASE, LeaseOptions
 from truready.core.suspension import workload_name
-from truready.errors import InputError
-from truready.manifests.inject.containers import policy_in
+from truready.manifests.inject.containers import loaded_policy
 from truready.manifests.patch import at
 from truready.operate.causes import cause_in, last_lines, shown_lines, without_fencing
-from truready.policy.load import load_policy
 from truready.settings import Pod
 from truready_controller.defaults import SIDECAR_CONTAINER
 from truready_controller.kube import Json
@@ -103,8 +101,8 @@ async def _events(api: Api, about: Json, fields: str) -> list[Json]:
 async def lease_of(api: Api, pod: Json) -> Json | None:
     """Return who holds the Lease that the pod's policy names, and its handover record."""
     own = pod["metadata"]
-    with contextlib.suppress(ApiError, InputError):
-        if check := load_policy((policy_in(pod) or "").encode(), own["name"]).lease:
+    with contextlib.suppress(ApiError):
+        if (policy := loaded_policy(pod)) and (check := policy.lease):
             path = leases_path(check.namespace or own["namespace"])
             if check.lease != ANY_LEASE:
                 return _describe(await api.get(f"{path}/{check.lease}"), check)

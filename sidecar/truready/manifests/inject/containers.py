@@ -1,7 +1,7 @@
 """The container that injection adds. `make charts` writes it into the library chart."""
 
 from truready.core.pod import REVISION_LABELS
-from truready.core.policy.lease_options import LeaseOptions
+from truready.core.policy.model import Policy
 from truready.errors import InputError
 from truready.manifests.inject import resources
 from truready.manifests.options import POLICY, Options
@@ -116,11 +116,11 @@ def policy_in(template: Json) -> str | None:
     return annotated
 
 
-def lease_in(template: Json) -> LeaseOptions | None:
-    """Return the `lease` check of a template's policy, if it has one that can be read."""
+def loaded_policy(template: Json) -> Policy | None:
+    """Return a template's policy, unless that is missing, in a file, or of a newer release."""
     try:
-        return load_policy((policy_in(template) or "").encode(), "a policy").lease
-    except InputError:  # it is in a file, or from a newer release
+        return load_policy((policy_in(template) or "").encode(), "a policy")
+    except InputError:
         return None
 
 

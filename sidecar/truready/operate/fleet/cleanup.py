@@ -9,14 +9,12 @@ from truready.core.election.record import MARK
 from truready.core.policy.lease_options import ANY_LEASE
 from truready.core.suspension import CONFIG_MAP
 from truready.core.work import baselines
-from truready.errors import InputError
-from truready.manifests.inject.containers import policy_in, sidecar_in
+from truready.manifests.inject.containers import loaded_policy, sidecar_in
 from truready.manifests.patch import at
 from truready.manifests.pod_facts import account_of
 from truready.operate.fleet.confirm import confirm
 from truready.operate.fleet.survey import find
 from truready.operate.target import Access
-from truready.policy.load import load_policy
 from truready_controller.kube import Json
 from truready_controller.kube.api import Api
 from truready_controller.kube.errors import Refused
@@ -35,11 +33,10 @@ class InUse:
 
     def add(self, namespace: str, template: Json) -> None:
         self.accounts.add((namespace, account_of(template["spec"])))
-        try:
-            if check := load_policy((policy_in(template) or "").encode(), "a policy").lease:
-                self.leases.add((check.namespace or namespace, check.lease))
-        except InputError:  # it is in a file, or from a newer release
+        if not (policy := loaded_policy(template)):
             self.leases.add((namespace, ANY_LEASE))
+        elif check := policy.lease:
+            self.leases.add((check.namespace or namespace, check.lease))
 
     def has_lease(self, namespace: str, names: Iterable[str]) -> bool:
         """With no names, any Lease of the namespace counts."""

@@ -30,7 +30,7 @@ async def read_crds(helm: Helm, history: History) -> Stream:
     """Return the CRDs of the chart, and of the subcharts that this release turns on."""
     with tempfile.TemporaryDirectory(prefix="truready-") as name:
         chart, copy = Path(helm.chart), Path(name) / "chart"
-        if helm.flag("--repo") or not chart.exists():
+        if helm.flag("--repo") or "://" in helm.chart or not chart.exists():
             flags = helm.flags_for("pull", _NOT_FOR_PULL)
             await _run(helm, "pull", helm.chart, f"--destination={name}", *flags)
             chart = next(path for path in Path(name).iterdir() if path.suffix != ".prov")

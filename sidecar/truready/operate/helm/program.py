@@ -107,7 +107,7 @@ class Helm:
         items = flag.value.split(",")
         for index, item in enumerate(items):
             path = item.partition("=")[2] if flag.name == "--set-file" else item
-            if path == "-" or _DESCRIPTOR.fullmatch(path) or Path(path).is_fifo():
+            if path == "-" or _DESCRIPTOR.fullmatch(path) or _is_named_pipe(path):
                 items[index] = item.removesuffix(path) + self._keep(path)
         return replace(flag, value=",".join(items))
 
@@ -179,6 +179,13 @@ class Helm:
             text = await self.read("get manifest", self.release, f"--revision={revision}")
             self._manifests[revision] = Stream(text.encode(), f"revision {revision}")
         return self._manifests[revision]
+
+
+def _is_named_pipe(path: str) -> bool:
+    try:
+        return Path(path).is_fifo()
+    except OSError:  # a URL can be too long for a path
+        return False
 
 
 def is_installed(history: History) -> bool:

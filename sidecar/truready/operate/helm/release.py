@@ -186,7 +186,11 @@ class _Release:
         self._outcome.result = "interrupted"
         if not await self._applying.is_current():
             self._outcome.revision = None
-            raise InputError("interrupted, and no release was made")
+            if (await self._helm.history()).keys() == self._history.keys():
+                raise InputError("interrupted, and no release was made")
+            raise InputError(
+                "interrupted; the release's last revision is somebody else's, and stays"
+            )
         await self._mark_protected()
         for target in self._reviewed.protected:
             words = [str(target), "-n", target.namespace, *self._helm.access.flags("--context")]

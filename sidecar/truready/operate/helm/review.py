@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 
 from truready.core.applier import Applier
 from truready.errors import InputError
-from truready.manifests.inject.containers import is_observing, policy_in, sidecar_in
+from truready.manifests.inject.containers import is_observing, loaded_policy, sidecar_in
 from truready.manifests.inject.trial_cost import usual_seconds
 from truready.manifests.picking import of_kinds, pick
 from truready.manifests.stored import is_part_of
@@ -25,7 +25,6 @@ from truready.operate.preflight.comparison import Comparison
 from truready.operate.preflight.live import Live
 from truready.operate.releases import History
 from truready.operate.target import Target
-from truready.policy.load import load_policy
 from truready_controller.kube import Json
 from truready_controller.kube.api import Api
 from truready_controller.kube.errors import Refused
@@ -83,8 +82,8 @@ class Review:
         spans = []
         for target, before in reviewed.protected.items():
             template = (spec := reviewed.workloads[target])["template"]
-            if not (is_observing(template) or is_part_of(template, before.template)):
-                policy = load_policy((policy_in(template) or "").encode(), str(target))
+            policy = None if is_observing(template) else loaded_policy(template)
+            if policy and not is_part_of(template, before.template):
                 spans.append(usual_seconds(spec, policy, is_new=not before.template))
         if not spans:
             return

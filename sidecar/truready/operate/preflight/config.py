@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from truready.manifests.config import config_maps_of, is_changed_at_run_time
 from truready.manifests.draft.servers import may_serve
 from truready.manifests.draft.subject import Subject
-from truready.manifests.inject.containers import is_observing, lease_in
+from truready.manifests.inject.containers import is_observing, loaded_policy
 from truready.manifests.patch import Json, at
 from truready.manifests.stored import is_part_of
 from truready.operate.preflight.finding import Finding, some
@@ -44,7 +44,8 @@ def of_config_maps(
 
 
 def _forces_a_trial(old: Subject, new: Subject) -> bool:
-    lease = None if is_observing(new.template) else lease_in(new.template)
+    policy = None if is_observing(new.template) else loaded_policy(new.template)
+    lease = policy and policy.lease
     rolls_out = not is_part_of(new.template, old.template)
     has_pods = at(old.workload, ("status", "replicas"))
     return bool(lease and lease.handover == "forced" and has_pods and rolls_out)
