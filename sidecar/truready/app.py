@@ -15,7 +15,7 @@ from truready.checks import jobs_for
 from truready.core.evaluator import Evaluator
 from truready.core.policy.model import Policy
 from truready.errors import InputError
-from truready.runtime import baselines, workload
+from truready.runtime import judging, workload
 from truready.runtime.jobs import Context, Job
 from truready.runtime.state_file import StateFile, owner_of
 from truready.runtime.store import Store
@@ -87,7 +87,7 @@ async def _serve(policy: Policy, settings: Settings) -> None:
                 from truready.serve.events import Recorder
 
                 own_jobs.append(Job([], Recorder(api, store, settings.pod).run))
-            own_jobs += [*workload.jobs(policy, context), *baselines.jobs(context)]
+            own_jobs += [*workload.jobs(policy, context), *judging.jobs(policy, context)]
             jobs = [*jobs_for(policy, context), *own_jobs]
             tasks = [group.create_task(job.keep_running(store)) for job in jobs]
             store.post(*(check.finding for check in policy.of(Unusable)))

@@ -8,7 +8,7 @@ from tests.support.bulk import create_many
 from tests.support.rollout import owned_by
 from tests.support.task_controller import POD_TASK
 from tests.support.waiting import eventually
-from truready.core.work.baselines import CONFIG_MAP
+from truready.core.judge.baselines import CONFIG_MAP
 
 
 def test_peak_memory(space, granted_sidecar, record_property):

@@ -7,7 +7,7 @@ from tests.support.first_passes import baseline
 from tests.support.servers import Site
 from tests.support.task_controller import POD_TASK
 from tests.support.waiting import eventually, throughout
-from truready.core.work import baselines
+from truready.core.judge import baselines
 
 PAGE = 'workqueue_depth{name="widget"} 0\nworkqueue_work_duration_seconds_count{name="widget"} 260'
 

@@ -4,7 +4,7 @@ import pytest
 
 from truready.operate.advice import advise
 from truready.operate.pods import problem_of
-from truready.operate.verify import ReleaseFailed, Verifier, outcome
+from truready.operate.verify import ReleaseFailed, Verifier
 
 
 def pod(
@@ -75,75 +75,85 @@ def test_a_notready_leader_is_a_warning_without_a_handover(standing, warns):
     assert bool(advice["warnings"]) == warns
 
 
-def check(kind, leader_only=True, **queues):
-    facts = {"kind": kind, "leaderOnly": leader_only, "onFailure": "unready"}
-    queues = {"allWorked": False, "slowest": "q", "stuckFor": 0, "within": 300} | queues
-    return facts | {"state": "passing", "stale": False, "queues": queues}
+def check(kind):
+    return {"kind": kind, "onFailure": "unready", "state": "passing", "stale": False}
+
+
+def judged(result, standing=None, ready=True, **keys):
+    comparison = {"result": result, "reason": "why", "codes": [], "final": True, "soFar": ""}
+    comparison |= {"wellFor": 30, "changes": []} | keys
+    leader = pod("new", standing, ready, role="leader", comparison=comparison)
+    return report(pod("good"), leader, state="complete")
 
 
 @pytest.mark.parametrize(
-    ("settle", "leaders_check", "seconds"),
+    ("found", "line"),
     [
-        (None, check("http", leader_only=False), 150),
-        (None, check("phase"), 20),
-        (None, check("progress"), 150),
-        (None, check("progress", allWorked=True), 20),
-        (40, check("progress", allWorked=True), 40),
-        (0, check("tls"), 0),
+        (judged("verified"), "is rolled out, and verified: why."),
+        (judged("unverified"), "is rolled out, but unverified: why."),
+        (
+            judged("verified", changes=["a was restarted", "b was deleted"]),
+            "is rolled out, and verified: why. Meanwhile, a was restarted; b was deleted.",
+        ),
+        (
+            report(pod("new", role="leader"), state="complete"),
+            "is rolled out, but unverified: its checks pass, but none of them shows its work.",
+        ),
     ],
 )
-def test_how_long_a_leader_must_last(settle, leaders_check, seconds):
-    verifier = Verifier(settle)
-    well = report(pod("new", role="leader", checks=[leaders_check]), state="complete")
-    assert next(now for now in range(200) if not verifier.obstacle(well, now)) == seconds
+def test_the_last_line_is_the_judges(found, line):
+    verifier = Verifier(None)
+    assert (verifier.obstacle(found, 0), str(verifier.passed)) == ("", line)
 
 
 @pytest.mark.parametrize(
-    ("settle", "now", "well_for"), [(None, 19, 0), (None, 40, 40), (60, 40, 0)]
+    ("settle", "found", "is_over"),
+    [
+        (None, judged("watching", soFar="all is well"), False),
+        (30, judged("watching", soFar="all is well"), True),
+        (31, judged("watching", soFar="all is well"), False),
+        (0, judged("watching"), False),
+        (31, judged("unverified"), False),
+        (31, judged("unverified", "proven"), True),
+    ],
 )
-def test_a_leader_that_has_lasted_the_shortest_time_is_well_if_the_time_runs_out(
-    settle, now, well_for
+def test_settle_replaces_only_the_time_that_a_leader_must_last(settle, found, is_over):
+    assert (not Verifier(settle).obstacle(found, 0)) == is_over
+
+
+@pytest.mark.parametrize(
+    ("settle", "well_for", "passes"), [(None, 19, 0), (None, 40, 1), (60, 40, 0)]
+)
+def test_a_leader_that_has_lasted_the_shortest_time_passes_if_the_time_runs_out(
+    settle, well_for, passes
 ):
-    verifier, well = Verifier(settle), report(pod("new", role="leader"), state="complete")
-    assert all(verifier.obstacle(well, at) for at in (0, now))
-    assert verifier.well_for == well_for
-
-
-def test_a_queue_that_is_stuck_all_along_fails_the_release():
-    verifier = Verifier(None)
-
-    def obstacle(now):
-        leader = pod("new", role="leader", checks=[check("progress", stuckFor=now)])
-        return verifier.obstacle(report(leader, state="complete"), now)
-
-    assert all(map(obstacle, range(150)))
-    with pytest.raises(ReleaseFailed, match="the queue q has been stuck for 150s"):
-        obstacle(150)
+    verifier = Verifier(settle)
+    assert verifier.obstacle(judged("watching", soFar="all is well", wellFor=well_for), 0)
+    assert bool(verifier.passed) == passes
 
 
 def test_a_failure_is_reported_only_after_its_control():
-    verifier, failed = Verifier(None), pod("new", "failed", ready=False, state="Control")
+    verifier, failed = Verifier(None), judged("failed", "failed", False, codes=["A"], final=False)
     for now in range(9):
-        assert "unless the old revision" in verifier.obstacle(report(pod("good"), failed), now)
+        assert "unless the old revision" in verifier.obstacle(failed, now)
 
 
-def compared(**keys):
-    comparison = {"worse": "", "doubt": "", "sawWork": False, "notes": []} | keys
-    return report(pod("new", "proven", role="leader", comparison=comparison), state="complete")
+def test_a_release_that_had_no_trial_fails_too():
+    with pytest.raises(ReleaseFailed, match="does worse than before: why"):
+        Verifier(None, rolls_back=True).obstacle(judged("failed", codes=["A"]), 0)
 
 
-def test_a_release_that_had_no_trial_is_compared_afterwards():
-    assert "is being compared: too early" in Verifier(0).obstacle(compared(doubt="too early"), 0)
-    with pytest.raises(ReleaseFailed, match="does worse than before: all fail"):
-        Verifier(0).obstacle(compared(worse="all fail"), 0)
+@pytest.mark.parametrize(("codes", "promoted"), [(["A"], "new"), (["A", "B"], "")])
+def test_a_release_is_promoted_if_all_its_failures_are_allowed(codes, promoted):
+    verifier = Verifier(None, allowed=["A"])
+    assert verifier.obstacle(judged("failed", "failed", False, codes=codes, final=False), 0)
+    assert verifier.to_promote == promoted
 
 
-def test_it_says_that_a_release_works_only_if_it_saw_work():
-    assert outcome(compared(), 0) == "its checks pass. No work was seen."
-    idle = compared(notes=["no new work was seen"])
-    assert outcome(idle, 0) == "its checks pass. No work was seen."
-    seen = compared(sawWork=True, notes=["no new work was seen"])
-    assert outcome(seen, 0) == "works. No new work was seen."
+def test_an_allowed_failure_without_a_trial_is_unverified():
+    verifier = Verifier(None, allowed=["A"])
+    assert not verifier.obstacle(judged("failed", codes=["A"]), 0)
+    assert str(verifier.passed) == "is rolled out, but unverified: this was allowed: why."
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from tests.support.first_passes import (
 from tests.support.handover_bench import ME, OLD, OLD_POD, SIBLING, HandoverBench, record
 from truready.core import events
 from truready.core.evidence import Reading
-from truready.core.work import baselines
+from truready.core.judge import baselines
 from truready.core.work.progress import QueueTracker
 
 
@@ -66,6 +66,14 @@ WORSE = {
     "writes of new objects are refused": (
         lambda t: page(queue(t), refusals=2 * t),
         "RequestsRefused",
+    ),
+    "each object exists already": (
+        lambda t: page(queue(t, failing=200), conflicts=200 * tries(t)),
+        "ReconcileErrors",
+    ),
+    "its only four objects fail": (
+        lambda t: page(queue(t, objects=4, failing=4)),
+        "ReconcileErrors",
     ),
     "it sees no object": (lambda t: page(Reading()), "NoWork"),
     "a cache cannot sync": (lambda t: page(queue(t), other=Reading(depth=4)), "NoWork"),
@@ -199,7 +207,7 @@ def test_no_work_is_no_fault_once_the_objects_are_gone():
 def test_without_a_baseline_only_gross_panics_and_stuck_queues_count(story, code):
     bench = WorkBench(baseline(revision="other"))
     assert bench.lead(story).code == code
-    assert "its errors were not compared" in bench.review.notes[0]
+    assert code or "its errors were not compared" in bench.judgement.reason
 
 
 # The control.
@@ -220,7 +228,7 @@ def test_a_failure_is_final_if_the_old_revision_stores_no_result():
 
 
 @pytest.mark.parametrize(("second", "standing"), [(55, "proven"), (200, "failed")])
-def test_a_verdict_is_withdrawn_once_if_the_old_revision_does_no_better(second, standing):
+def test_a_verdict_is_withdrawn_if_the_old_revision_does_no_better(second, standing):
     bench = WorkBench(baseline())
     assert bench.lead(failing(55)).standing == "failed"
     bench.control(failing(55))
@@ -228,7 +236,16 @@ def test_a_verdict_is_withdrawn_once_if_the_old_revision_does_no_better(second, 
     assert "did no better" in bench.warnings["VerdictWithdrawn"]
     assert not bench.note("barred")
     assert bench.lead(failing(second)).standing == standing
-    assert bench.state != "Control"
+
+
+def test_the_third_failure_is_final():
+    bench = WorkBench(baseline())
+    for count in (25, 75):
+        assert bench.lead(failing(count)).standing == "failed"
+        bench.control(failing(count))
+        bench.hold(OLD, 1)
+    assert (bench.lead(failing(200)).standing, bench.state) == ("failed", "Failed")
+    assert bench.judgement.is_final
 
 
 @pytest.mark.parametrize(
@@ -239,8 +256,9 @@ def test_a_verdict_is_withdrawn_once_if_the_old_revision_does_no_better(second, 
         ({"list pods"}, 0, "Control"),
         ({"list pods", "update *.*"}, None, "Control"),
         ({"list secrets"}, None, "Control"),
+        ({"list secrets"}, 99, "Failed"),
     ],
-    ids=["uncounted", "refused", "nothing refused", "a wildcard", "no longer used"],
+    ids=["uncounted", "refused", "nothing refused", "a wildcard", "no longer used", "still used"],
 )
 def test_the_old_revision_is_no_control_for_a_right_that_both_have_lost(rights, refusals, state):
     bench = WorkBench(baseline(writes=("update pods",)), rights=frozenset(rights))
@@ -283,14 +301,14 @@ class Incumbent(WorkBench):
 
     def work(self, story, seconds):
         """Return each baseline that it stores meanwhile."""
-        comparison, stored = self.evaluator.comparison, []
+        judge, stored = self.evaluator.judge, []
         for _ in range(seconds):
             self.hold(f"{ME}_1", 1)
             self._age += 1
             finding = self._tracker.evaluate(story(self._age), self.now)
             self.post(events.Checked("queues", finding))
-            if contents := comparison.unstored:
-                if text := comparison.record_to_store(self.record_of_baselines):
+            if contents := judge.unstored_baseline:
+                if text := judge.baselines_to_store(self.record_of_baselines):
                     self.record_of_baselines = baselines.parse(text)
                     stored.append(self.record_of_baselines[-1])
                 self.post(events.BaselineStored(contents))
@@ -308,7 +326,7 @@ def test_a_leader_stores_its_first_pass_and_then_rests_until_a_release():
         35,
         65,
     )
-    assert (bench.evaluator.comparison.errand, bench.evaluator.comparison.is_counting) == (
+    assert (bench.evaluator.judge.errand, bench.evaluator.judge.is_counting) == (
         None,
         False,
     )
@@ -352,30 +370,48 @@ def test_a_malformed_record_is_a_lost_one(text):
 # Without a trial.
 
 
-@pytest.mark.parametrize(("errors_since", "is_worse"), [(0, True), (200, False)])
-def test_a_release_without_a_trial_is_compared_with_the_whole_old_term(errors_since, is_worse):
-    old = baseline(lambda t: page(queue(t, failing=5 + errors_since * (t > 35))), whole=10**6)
-    bench = Incumbent(old)
+@pytest.mark.parametrize(
+    ("errors_since", "successors", "result"),
+    [(0, ("new01",), "failed"), (200, ("new01",), "unverified"), (0, (), "unverified")],
+    ids=["worse", "the old term's objects broke later", "the baseline is not recent"],
+)
+def test_without_a_trial_only_the_whole_and_recent_old_term_counts(
+    errors_since, successors, result
+):
+    def old(t):
+        return page(queue(t, failing=5 + errors_since * (t > 35)))
+
+    bench = Incumbent(baseline(old, whole=10**6, successors=successors))
     bench.work(failing(200), 160)
-    assert (bool(bench.review.worse), bench.ready) == (is_worse, True)
-    assert (bench.standing == "proven") != is_worse
-    bench.work(failing(200), 900)
-    assert not bench.review.worse
+    assert (bench.judgement.result, bench.ready) == (result, True)
+    assert (bench.standing == "proven") == (result != "failed")
 
 
 def test_a_later_term_of_a_revision_is_not_compared():
-    bench = Incumbent(baseline(), baseline(revision="new01"))
-    bench.work(failing(200), 40)
-    assert (bench.review.worse, bench.review.notes) == (None, ())
+    first = Incumbent(baseline(successors=("new01",)))
+    first.work(usual, 40)
+    later = Incumbent(baseline(successors=("new01",)))
+    later.case = first.case
+    later.work(failing(200), 40)
+    assert later.judgement.reason == first.judgement.reason
 
 
-def test_an_outage_in_a_first_pass_is_not_held_against_it():
-    bench = Incumbent(baseline())
+@pytest.mark.parametrize(("story", "result"), [(failing(200), "failed"), (None, "unverified")])
+def test_only_what_failed_in_an_outage_is_excused(story, result):
+    def in_the_outage(t):
+        return page(queue(t, done=200 + 5 * tries(t) + 2000, errors=5 * tries(t) + 2000))
+
+    bench = Incumbent(baseline(successors=("new01",)))
     bench.work(usual, 3)
     bench.outage(5)
-    bench.work(failing(200), 40)
-    assert not bench.review.worse
-    assert "the API was away" in bench.review.notes[0]
+    bench.work(story or in_the_outage, 60)
+    assert bench.judgement.result == result
+
+
+def test_one_refusal_is_enough_once_a_right_was_lost():
+    bench = WorkBench(baseline(reads=("get secrets",)), rights=frozenset(["list pods"]))
+    assert bench.lead(lambda t: page(queue(t), refusals=1)).code == "RequestsRefused"
+    assert "its account may no longer get secrets" in bench.reason
 
 
 def test_a_wildcard_that_is_narrowed_loses_the_writes_on_what_is_still_read():
@@ -388,21 +424,13 @@ def test_a_wildcard_that_is_narrowed_loses_the_writes_on_what_is_still_read():
     assert baselines.lost_writes(old, baselines.rights_of(rules)) == ["update pods"]
 
 
-def test_a_term_that_has_ended_holds_nothing_up():
-    bench = WorkBench(baseline())
-    bench.lead(failing(200), seconds=10)
-    assert bench.review.doubt
-    bench.hold(OLD, 1)
-    assert not bench.review.doubt
-
-
 def test_a_withdrawn_failure_is_forgotten_once_a_sibling_has_proven_the_revision():
     bench = WorkBench(baseline())
     bench.lead(failing(55))
     bench.control(failing(55))
     bench.annotations |= record(("new01", "proven"))
     bench.hold(SIBLING, 2)
-    assert not bench.review.worse
+    assert bench.judgement.result == "unverified"
 
 
 def test_a_term_that_begins_after_an_outage_is_compared():

@@ -8,7 +8,6 @@ from tests.simulation.world import stamp
 from tests.support.handover_bench import (
     ME,
     OLD,
-    OLD_POD,
     SIBLING,
     SIBLING_POD,
     HandoverBench,
@@ -70,14 +69,24 @@ def test_a_restart_that_only_kubelet_saw_fails_the_trial():
     assert (bench.standing, bench.ready) == ("failed", False)
 
 
-@pytest.mark.parametrize(
-    ("holder", "seconds", "why"),
-    [(f"{ME}_2", 1, "gave up the Lease"), ("", 1, "gave up the Lease"), (None, 17, "renewing")],
-)
-def test_losing_the_lease_fails_the_trial(holder, seconds, why):
+@pytest.mark.parametrize("holder", [f"{ME}_2", ""])
+def test_giving_up_the_lease_fails_the_trial(holder):
     bench = HandoverBench().win()
-    bench.idle(seconds) if holder is None else bench.hold(holder, seconds)
-    assert why in bench.reason
+    bench.hold(holder, 1)
+    assert "gave up the Lease" in bench.reason
+    assert (bench.note("next"), bench.note("barred").split()[0]) == ("", "app-new01-")
+
+
+@pytest.mark.parametrize("exits", [False, True])
+def test_a_leader_that_could_not_renew_fails_only_the_second_time(exits):
+    bench = HandoverBench()
+    for holder, standing in ((MINE, "unproven"), (f"{ME}_2", "failed")):
+        bench.win(holder).idle(10 if exits else 16)
+        if exits:
+            bench.exit()
+        bench.idle(2)
+        bench.find("phase/workers", "FAIL")
+        assert bench.standing == standing
     assert (bench.note("next"), bench.note("barred").split()[0]) == ("", "app-new01-")
 
 
@@ -345,15 +354,21 @@ def test_on_a_first_install_a_canary_only_warns():
     assert (bench.ready, bench.standing) == (True, "proven")
 
 
-@pytest.mark.parametrize(("peers", "seconds"), [((OLD_POD,), 0), ((OLD_POD, SIBLING_POD), 106)])
-def test_a_failure_that_a_sibling_may_still_withdraw_is_not_yet_final(peers, seconds):
-    bench = HandoverBench(annotations=record(("new01", "failed")), peers=peers)
-    bench.hold(OLD, 1)
-    if seconds:
-        bench.hold(OLD, seconds - 1)
-        assert not bench.evaluator.handover.status.is_final
-        bench.hold(OLD, 1)
+@pytest.mark.parametrize("is_open", [False, True])
+def test_any_pod_of_the_revision_can_finish_a_control(is_open):
+    rollouts = json.dumps({"new01": {"open": is_open}})
+    bench = HandoverBench(annotations=record(("new01", "failed"), rollouts=rollouts))
+    bench.hold(OLD, 60)
+    assert bench.evaluator.handover.status.is_final != is_open
+    bench.hold(OLD, 30)
     assert bench.evaluator.handover.status.is_final
+
+
+@pytest.mark.parametrize("damage", ["[", "[]", '{"new01": 1}', '{"new01": {"number": 1e999}}'])
+def test_a_damaged_note_on_the_rollouts_loses_no_verdict(damage):
+    bench = HandoverBench(annotations=record(("new01", "failed"), rollouts=damage))
+    bench.hold(OLD)
+    assert bench.standing == "failed"
 
 
 def test_a_fenced_leader_restarts_as_planned_for_a_minute():

@@ -50,23 +50,6 @@ def report(
     }
 
 
-@pytest.mark.parametrize(
-    "upset",
-    [
-        {"holder": "a_2"},
-        {"restarts": 1},
-        {"state": "excused"},
-        {"role": "standby"},
-        {"rollout": "stalled"},
-    ],
-)
-def test_an_unproven_leader_must_last(upset):
-    verifier = Verifier(20)
-    steps = [(0, {}), (15, upset), (16, {}), (35, {}), (36, {})]
-    passed = [not verifier.obstacle(report(**change), now) for now, change in steps]
-    assert passed == [False, False, False, False, True]
-
-
 @pytest.mark.parametrize("facts", [{"standing": "proven"}, {"role": None}])
 def test_after_a_trial_or_without_a_lease_there_is_no_wait(facts):
     assert Verifier(20).obstacle(report(**facts), 0) == ""

@@ -202,7 +202,7 @@ def test_knatives_names_are_read_where_client_gos_are_missing(prefix, done):
             rest_client_requests_total{code="403",method="GET"} 2
             rest_client_requests_total{code="422",method="PUT"} 4
             rest_client_requests_total{code="409",method="PUT"} 8""",
-            Counts({"a": Reading(done=9, errors=5, terminal=3, panics=2)}, 7, 8),
+            Counts({"a": Reading(done=9, errors=5, terminal=3, panics=2)}, 7, 8, forbidden=3),
         ),
         (
             """rest_client_requests_total{code="200",method="GET"} 50
@@ -226,7 +226,7 @@ def test_knatives_names_are_read_where_client_gos_are_missing(prefix, done):
             flyte:propeller:all:round:panic_unlabeled 2""",
             Counts({"": Reading(depth=1, done=9, errors=4, running=3, panics=2)}),
         ),
-        ('controller_client_results{code="403"} 2', Counts(refusals=2)),
+        ('controller_client_results{code="403"} 2', Counts(refusals=2, forbidden=2)),
         (
             'kn_k8s_client_http_response_status_code_total{http_response_status_code="200"} 2',
             Counts(refusals=0),

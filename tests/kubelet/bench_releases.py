@@ -21,7 +21,11 @@ def test_release(cluster, record_property, side, name):
     for _ in range(ROUNDS):
         with contextlib.ExitStack() as stack:
             scene = Scene(row, Space(cluster), stack, is_protected=side == "truready")
-            outcomes.append(scene.prepare().release(row.new))
+            outcome = scene.prepare().release(row.new)
+            if row.is_pushed_twice and outcome.code:
+                scene.roll_back()
+                outcome = scene.release(row.new)
+            outcomes.append(outcome)
     stalls = [outcome.code for outcome in outcomes if outcome.code]
     figure = f"{side}, must {'stall' if row.stall else 'roll out'}, {name}: "
     figure += f"{len(stalls)} of {ROUNDS} stalled {sorted(set(stalls))}"

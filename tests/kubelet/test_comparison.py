@@ -19,7 +19,7 @@ def test_worse_webhooks_and_reconciles_stall_and_are_explained(space, stack):
     explained = truready(scene.operator, "explain").stdout
     assert f"old {scene.old}" in explained
     assert "queue widget" in explained
-    assert "15 of 20 Ready" in explained
+    assert "20, 15 good" in explained
     verified = truready(scene.operator, "verify")
     assert (verified.returncode, "attempts failed in the queue" in verified.stdout) == (1, True)
     # Its last error is the lost election, which the fence has caused.
@@ -36,4 +36,19 @@ def test_a_dependency_that_is_down_for_both_costs_a_good_release_one_more_trial(
 
     assert (outcome.code, outcome.trials) == ("", 2)
     verified = truready(scene.operator, "verify", "--settle=1s")
-    assert "its checks pass. No work was seen." in verified.stdout
+    assert "but unverified: no new work was seen; 35 widgets are still Ready" in verified.stdout
+
+
+def test_lasting_damage_is_held_until_it_is_promoted(space, stack):
+    row = ROWS["lasting damage"]
+    scene = Scene(row, space, stack).prepare()
+
+    outcome = scene.release(row.new)
+
+    assert (outcome.code, outcome.trials) == ("ObjectsNotReady", 1)
+    held = truready(scene.operator, "verify")
+    assert (held.returncode, "held until they recover" in held.stdout) == (1, True), held
+    assert f"Revision {scene.new} is promoted" in truready(scene.operator, "promote").stdout
+    verified = truready(scene.operator, "verify")
+    assert verified.returncode == 0, verified
+    assert "but unverified: it was promoted in spite of this: 20 of" in verified.stdout

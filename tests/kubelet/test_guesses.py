@@ -53,7 +53,7 @@ def test_a_port_that_only_sounds_like_metrics(install):
     assert verified.returncode == 0, verified
     assert "note: queues: it is a guess, and has never passed: the metrics page" in verified.stderr
     assert "note: queues" in truready(workload, "explain").stdout
-    assert "has stayed well for" in truready(workload, "verify", "--timeout=30s").stdout
+    assert "but unverified: " in truready(workload, "verify", "--timeout=30s").stdout
 
 
 def test_a_controller_that_listens_only_on_the_pods_address(space, stack):

@@ -26,7 +26,7 @@ def test_a_good_release_rolls_out(controller, space, replicas, helm):
     controller.work(POD_TASK)
     assert not [pod for pod in controller.history.states if pod.restarts]
     verified = truready(controller, "verify", "--settle=2s")
-    assert (verified.returncode, "and works." in verified.stdout) == (0, True)
+    assert (verified.returncode, "is rolled out, but unverified" in verified.stdout) == (0, True)
     assert "readyz check passed" in controller.helm("test", controller.name, "--logs").stdout
 
 

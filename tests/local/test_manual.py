@@ -1,6 +1,8 @@
 """The manual is true."""
 
 import ast
+import base64
+import gzip
 import json
 import os
 import re
@@ -13,8 +15,9 @@ from tests.support.manual import PAGES, blocks, examples
 from tests.support.programs import ROOT, TRUREADY, run
 from truready.checks import KINDS
 from truready.cli import truready
+from truready.core import judgement
 from truready.core.health.checkpoint import Checkpoint
-from truready.core.work import baselines
+from truready.core.judge import baselines, case
 from truready.policy.load import load_policy
 from truready.runtime.state_file import StateFile
 
@@ -106,7 +109,7 @@ def test_the_sidecars_page_has_every_flag_and_metric():
 
 
 def test_the_state_files_example_is_read(tmp_path):
-    text, _ = blocks(ROOT / "docs/formats.md", "json")
+    text, *_ = blocks(ROOT / "docs/formats.md", "json")
     (tmp_path / "state.json").write_text(text)
     state = StateFile(tmp_path, json.loads(text)["owner"])
     assert state.contents.checkpoint.open_gates
@@ -132,7 +135,21 @@ def test_version_and_completion():
 
 def test_the_baselines_example_is_read():
     """It is format 1, which every later release must go on reading."""
-    _, text = blocks(ROOT / "docs/formats.md", "json")
+    _, text, _ = blocks(ROOT / "docs/formats.md", "json")
     (found,) = baselines.parse(text)
     assert (found.first.queues["widget"].errors, found.whole.refusals) == (65, 2)
     assert json.loads(baselines.with_baseline((), found)) == json.loads(text)
+
+
+def test_the_cases_example_is_read():
+    """It is format 1, which every later release must go on reading."""
+    *_, text = blocks(ROOT / "docs/formats.md", "json")
+    found = case.parse(base64.b64encode(gzip.compress(text.encode())).decode())
+    assert found.pictures["objects"].get("9a1b").good == ("Ready",)
+    assert json.loads(gzip.decompress(base64.b64decode(case.text_of(found)))) == json.loads(text)
+
+
+def test_allow_takes_every_code_of_the_judge():
+    folder = SIDECAR / "core/judge"
+    real = {code for path in folder.glob("*.py") for code in _codes_in(path)}
+    assert real | {"WebhookWorse"} == set(judgement.CODES)

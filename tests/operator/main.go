@@ -158,6 +158,7 @@ func addController(mgr manager.Manager) error {
 		Complete(&reconciler{Client: mgr.GetClient(), live: mgr.GetAPIReader(), pod: pod, finalizer: *group + "/cleanup"})
 }
 
-func isSeen(client.Object) bool {
-	return *fault != "blind"
+func isSeen(object client.Object) bool {
+	widget, isWidget := object.(*v2.Widget)
+	return !isWidget || !hits("blind", widget)
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,16 +19,31 @@ import (
 
 var (
 	fault = flag.String("fault", "", "What this release gets wrong: fail, fail-half, terminal, panic, "+
-		"blind, hot-loop, unready, immutable, webhook-panic, webhook-refuses or conversion. "+
+		"blind, hot-loop, unready, immutable, webhook-panic, webhook-refuses, conversion, ignore, spoil, "+
+		"exists, fail-beside-conflicts, churn, delete-operand or delete-widget. "+
 		"These do no harm: conflicts, flaky and strict-create.")
+	affects       = flag.String("affects", "", "The fault hits only these Widgets: two, all-but-two, or new.")
+	cleanupTime   = flag.Duration("cleanup-time", 0, "How long a deletion takes.")
 	keepFinalizer = flag.Bool("keep-finalizer", false, "Never remove the finalizer.")
 	delay         = flag.Duration("delay", 0, "How long each reconcile takes.")
 	edition       = flag.String("edition", "", "Take each Widget of another edition out of Ready, and repair it.")
 	dependency    = flag.String("dependency", "", "Fail while there is no ConfigMap of this name.")
 )
 
+var started = time.Now()
+
+// hits returns whether this release has that fault, for this Widget.
+func hits(name string, widget *v2.Widget) bool {
+	isOfTwo := widget.Spec.Size == 10 || widget.Spec.Size == 11
+	chosen := map[string]bool{
+		"": true, "two": isOfTwo, "all-but-two": !isOfTwo, "new": widget.CreationTimestamp.After(started),
+	}
+	return *fault == name && chosen[*affects]
+}
+
 // reconciler holds a finalizer on each Widget, signs each generation once, and says if it is Ready.
-// A Widget's labels can make it a broken one, a slow one, or one that owns a Deployment.
+// A Widget's labels can make it a broken one, a slow one, another controller's, or one that owns a
+// Deployment. status.go has the labels that change its status.
 type reconciler struct {
 	client.Client
 	live      client.Reader
@@ -45,13 +59,21 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	if err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
+	if widget.Labels["other"] != "" || hits("ignore", widget) {
+		return ctrl.Result{}, nil
+	}
 	if err := r.trouble(ctx, widget); err != nil {
 		return ctrl.Result{}, err
 	}
-	if err := client.IgnoreNotFound(r.sync(ctx, widget)); err != nil || *fault != "hot-loop" {
+	switch err := client.IgnoreNotFound(r.sync(ctx, widget)); {
+	case err != nil:
 		return ctrl.Result{}, err
+	case *fault == "hot-loop":
+		return ctrl.Result{RequeueAfter: 500 * time.Millisecond}, nil
+	case isTimed(widget), hits("churn", widget), !widget.DeletionTimestamp.IsZero() && *cleanupTime > 0:
+		return ctrl.Result{RequeueAfter: 2 * time.Second}, nil
 	}
-	return ctrl.Result{RequeueAfter: 500 * time.Millisecond}, nil
+	return ctrl.Result{}, nil
 }
 
 // trouble is all that can go wrong before the work begins.
@@ -65,10 +87,15 @@ func (r *reconciler) trouble(ctx context.Context, widget *v2.Widget) error {
 		return failure
 	case *fault == "flaky" && !wasTried && widget.Spec.Size%10 == 0:
 		return failure
-	case *fault == "conflicts" && !wasTried:
+	case *fault == "conflicts" && !wasTried, *fault == "fail-beside-conflicts":
 		stale := widget.DeepCopyObject().(*v2.Widget)
 		stale.ResourceVersion = "1"
-		return r.Status().Update(ctx, stale)
+		if err := r.Status().Update(ctx, stale); *fault == "conflicts" {
+			return err
+		}
+		return failure
+	case *fault == "exists":
+		return r.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: widget.Namespace, Name: "dependency"}})
 	case *fault == "terminal":
 		return reconcile.TerminalError(failure)
 	case *fault == "panic":
@@ -84,7 +111,8 @@ func (r *reconciler) trouble(ctx context.Context, widget *v2.Widget) error {
 
 func (r *reconciler) sync(ctx context.Context, widget *v2.Widget) error {
 	if !widget.DeletionTimestamp.IsZero() {
-		if *keepFinalizer || !controllerutil.RemoveFinalizer(widget, r.finalizer) {
+		isCleaning := time.Since(widget.DeletionTimestamp.Time) < *cleanupTime
+		if *keepFinalizer || isCleaning || !controllerutil.RemoveFinalizer(widget, r.finalizer) {
 			return nil
 		}
 		return r.Update(ctx, widget)
@@ -92,22 +120,14 @@ func (r *reconciler) sync(ctx context.Context, widget *v2.Widget) error {
 	if controllerutil.AddFinalizer(widget, r.finalizer) {
 		return r.Update(ctx, widget) // whose watch event brings the Widget back here
 	}
+	if hits("delete-widget", widget) {
+		return r.Delete(ctx, widget)
+	}
 	isUp, err := r.syncOperand(ctx, widget)
-	if err != nil {
+	if err = errors.Join(err, r.syncConfig(ctx, widget)); err != nil {
 		return err
 	}
-	status := &widget.Status
-	isRepaired := status.Edition == *edition || status.ObservedGeneration == 0
-	ready := metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, Reason: "Unusable"}
-	if isUp && isRepaired && *fault != "unready" {
-		ready.Status, ready.Reason = metav1.ConditionTrue, "Reconciled"
-	}
-	hasChanged := meta.SetStatusCondition(&status.Conditions, ready) || status.Edition != *edition
-	status.Edition = *edition
-	if status.ObservedGeneration != widget.Generation {
-		status.ObservedGeneration, status.ReconciledBy, hasChanged = widget.Generation, r.pod, true
-	}
-	if !hasChanged {
+	if !setStatus(widget, isUp, r.pod) {
 		return nil
 	}
 	return r.Status().Update(ctx, widget)

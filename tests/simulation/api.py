@@ -35,6 +35,12 @@ class Api:
 
     async def get(self, path, query=None):
         await self._reach()
+        if path == "/version":
+            return {}
+        if path.endswith("/truready-baselines"):
+            return {"data": dict(self._world.widgets.stored)}
+        if "/namespaces/ns/" not in path:
+            return {"items": self._world.widgets.listed(path, query)}
         plural, _, name = path.partition("/namespaces/ns/")[2].partition("/")
         found = self._objects(plural)
         if name:
@@ -45,10 +51,20 @@ class Api:
             self._events[plural] = asyncio.Queue()
         return {"items": found, "metadata": {"resourceVersion": ""}}
 
-    async def items(self, _path, _query):
+    async def items(self, path, _query=None, at_once=0):
         await self._reach()
-        for lease in self._objects("leases"):
-            yield lease
+        is_leases = path.endswith("/leases")
+        for found in self._objects("leases") if is_leases else self._world.widgets.listed(path):
+            yield found
+
+    async def metadata_pages(self, path, _query):
+        listed, date = await self.get_dated(path)
+        yield [found["metadata"] for found in listed["items"]], date
+
+    async def apply(self, _path, body, _manager):
+        await asyncio.sleep(self._world.latency())
+        await self._reach()
+        self._world.widgets.stored |= body["data"]
 
     async def get_dated(self, path):
         await asyncio.sleep(self._world.latency())
@@ -73,6 +89,9 @@ class Api:
         await self._reach()
         if path.endswith("/events"):
             return body
+        if path.endswith("/selfsubjectrulesreviews"):
+            widgets = self._world.widgets
+            return {"status": {"resourceRules": widgets.rules() if widgets else []}}
         if query:
             raise Refused(FENCE_ANSWER, HTTPStatus.UNPROCESSABLE_ENTITY)
         lease, metadata = self._world.lease, body["metadata"]

@@ -14,6 +14,8 @@ class Deployment:
         self.replicas, self._min_ready, self._recreates = replicas, min_ready, recreates
         #: For each revision, oldest first, how many pods it is to have. And when it was made.
         self._wanted, self._created = {}, {}
+        #: Each revision's number, which a later push raises.
+        self._numbers, self.uid = {}, "app"
         self._generation = 0
         self._completed = None
         self._is_available, self._available_changed = False, 0.0
@@ -23,7 +25,7 @@ class Deployment:
 
     @property
     def newest(self):
-        return list(self._wanted)[-1]
+        return next(reversed(self._wanted), None)
 
     @property
     def is_complete(self):
@@ -33,8 +35,15 @@ class Deployment:
         self._wanted[revision] = self._wanted.pop(revision, 0) + pods
         self._created.setdefault(revision, self._world.now)
         self._generation += 1
+        self._numbers[revision] = self._generation
         self._completed = None
         self._publish()
+
+    def uninstall(self):
+        """What is pushed next is another Deployment's."""
+        for pod in self.pods():
+            pod.delete()
+        self._wanted, self._completed, self.uid = {}, None, f"{self.uid}-again"
 
     def pods(self, revision=None):
         live = (pod for pod in self._world.pods if not pod.deleted)
@@ -50,7 +59,7 @@ class Deployment:
             "metadata": {
                 "name": "app",
                 "namespace": "ns",
-                "uid": "app",
+                "uid": self.uid,
                 "generation": self._generation,
                 "resourceVersion": str(self._world.now),
             },
@@ -63,16 +72,18 @@ class Deployment:
             {
                 "metadata": {
                     **dict.fromkeys(("name", "uid"), f"app-{revision}"),
-                    "annotations": {"deployment.kubernetes.io/revision": str(number)},
+                    "annotations": {
+                        "deployment.kubernetes.io/revision": str(self._numbers[revision])
+                    },
                     "creationTimestamp": whole(self._created[revision]),
-                    "ownerReferences": [owner("Deployment", "app")],
+                    "ownerReferences": [owner("Deployment", "app") | {"uid": self.uid}],
                 },
                 "spec": {
                     "replicas": wanted,
                     "template": {"metadata": {"labels": {"pod-template-hash": revision}}},
                 },
             }
-            for number, (revision, wanted) in enumerate(self._wanted.items(), 1)
+            for revision, wanted in self._wanted.items()
         ]
 
     def _available(self, revision=None):

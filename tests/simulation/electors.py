@@ -1,9 +1,12 @@
 """Two kinds of controller process: one with the library's elector, and one with client-go's."""
 
+from tests.simulation.operators import Reconciler
 from tests.simulation.world import Down, Rejected, stamp
 from truready_controller._candidate import Candidate, Timing
 
 TIMING = Timing(10, 7, 2)
+#: In place of a kind of handover: the controller has no election, so every pod works.
+UNELECTED = "unelected"
 
 
 class Process:
@@ -21,7 +24,8 @@ class Process:
         self._seen = None
         self._renewed = 0.0
         self._hint = None
-        self._actor = self.world.spawn(self._run())
+        self.reconciler = Reconciler(self) if self.world.widgets else None
+        self._actor = self.world.spawn(self._work() if pod.mode == UNELECTED else self._run())
 
     def end(self):
         self._actor.alive = self.working = False
@@ -37,6 +41,10 @@ class Process:
         if self._cooperates and hint != self._hint and self.world.random.random() < 0.9:
             self._actor.wake()
         self._hint = hint
+
+    def _work(self):
+        self.working = True
+        yield 0
 
     def _run(self):
         while True:

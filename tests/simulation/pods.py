@@ -1,16 +1,18 @@
 """A pod: kubelet's restarts and reports, and the sidecar's own code on simulated time."""
 
+import asyncio
 from functools import cache
 
 from tests.simulation.api import Api
-from tests.simulation.electors import Process
+from tests.simulation.electors import UNELECTED, Process
 from tests.simulation.world import EPOCH, owner, whole
-from truready.checks import lease
+from truready.checks import lease, objects
 from truready.core.evaluator import Evaluator
 from truready.core.events import Checked, Finding, Outcome
-from truready.core.verdict import ProbeName
+from truready.core.verdict import ProbeName, Role
+from truready.core.work.progress import QueueTracker
 from truready.policy.load import load_policy
-from truready.runtime import workload
+from truready.runtime import judging, workload
 from truready.runtime.jobs import Context
 from truready.runtime.store import Store
 from truready.settings import Pod as Identity
@@ -34,12 +36,29 @@ def _policy(mode, is_drafted):
     return load_policy(f"checks: [{', '.join(checks)}, {{lease: lock, {writes}}}]".encode(), "")
 
 
+@cache
+def _judging_policy(mode, has_metrics):
+    """As it is drafted for an operator that has objects."""
+    checks = [
+        "{http: 'http://:1/', name: up}",
+        "{objects: widgets.example.com/v1, name: objects, namespaces: ['*'],"
+        " owns: [deployments.apps/v1, pods/v1, configmaps/v1]}",
+        *["{progress: 'http://:1/', name: queues}"] * has_metrics,
+        *[f"{{lease: lock, {f'handover: {mode}' if mode else 'release: true'}}}"]
+        * (mode != UNELECTED),
+    ]
+    return load_policy(f"checks: [{', '.join(checks)}]".encode(), "")
+
+
 class Pod:
     def __init__(self, world, revision, mode, flaw, identity, skew, is_drafted=False):
         self.world, self.revision, self.mode = world, revision, mode
         self.flaw, self.skew = flaw, skew
         self.name = f"app-{revision}-{world.random.randrange(10**4, 10**5)}"
-        self.policy = _policy(mode, is_drafted)
+        widgets = world.widgets
+        self.policy = (
+            _judging_policy(mode, widgets.has_metrics) if widgets else _policy(mode, is_drafted)
+        )
         self.process = self.sidecar = None
         #: What the state file has.
         self.kept = None
@@ -146,7 +165,11 @@ class Pod:
         container = {"name": "controller", "state": {"waiting" if waits else "running": {}}}
         if known:
             container["lastState"] = {"terminated": {"finishedAt": whole(known[-1])}}
-        metadata = {"name": self.name, "uid": "", "labels": {"pod-template-hash": self.revision}}
+        metadata = {
+            "name": self.name,
+            "uid": self.name,
+            "labels": {"pod-template-hash": self.revision},
+        }
         metadata |= {"generateName": f"app-{self.revision}-", "creationTimestamp": self._started}
         if self.world.deployment:
             metadata["ownerReferences"] = [owner("ReplicaSet", f"app-{self.revision}")]
@@ -199,17 +222,31 @@ _SPEC = {
 
 
 class Sidecar:
-    """The election's own jobs and store. Only the polling of the controller is staged."""
+    """The sidecar's own jobs and store. Only the polling of the controller is staged."""
 
     def __init__(self, pod):
         self._pod, policy = pod, pod.policy
-        identity = Identity(pod.name, "ns", revision=pod.revision)
+        identity = Identity(pod.name, "ns", uid=pod.name, revision=pod.revision)
         self._evaluator = Evaluator(policy, identity, kept=pod.kept)
         self.api, self.store = Api(pod), Store(self._evaluator, clock=self)
         self.store.listeners.append(pod.probe_soon)
         context = Context(self.store, identity, "", self.api, pod)
-        jobs = [*lease.jobs([policy.lease], context), *workload.jobs(policy, context)]
+        jobs = [*lease.jobs([policy.lease], context)] if policy.lease else []
+        jobs += [*workload.jobs(policy, context), *judging.jobs(policy, context)]
+        jobs += objects.jobs(policy.of(objects.ObjectsCheck), context)
         self._tasks = [pod.world.loop.start(job.run()) for job in jobs]
+        if pod.world.widgets and pod.world.widgets.has_metrics:
+            self._tasks.append(pod.world.loop.start(self._scrape()))
+
+    async def _scrape(self):
+        pod, store, tracker = self._pod, self.store, QueueTracker(300)
+        while True:
+            await asyncio.sleep(1)
+            if store.verdict.role not in (Role.LEADER, None):
+                tracker = QueueTracker(300)
+            elif pod.process and not store.outage:
+                page = pod.process.reconciler.page()
+                store.post(Checked("queues", tracker.evaluate(page, pod.world.now)))
 
     def monotonic(self):
         return self._pod.world.now

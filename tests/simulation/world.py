@@ -42,6 +42,8 @@ class World:
         self.pods = []
         #: None where the pods are bare.
         self.deployment = None
+        #: The controller's objects. None where the policy does not look at any.
+        self.widgets = None
         #: The share of the sidecars' requests that fail, each by itself.
         self.error_rate = 0.0
         #: How many early releases the API has accepted.

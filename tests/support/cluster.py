@@ -144,6 +144,16 @@ class Cluster:
             rule = f"INPUT --source {address} -p tcp --sport {port} --dport 6443"
             self._iptables("--insert", f"{rule} -j REJECT --reject-with tcp-reset")
 
+    @contextlib.contextmanager
+    def cut_off(self, pod):
+        """To this pod alone, the API server is away."""
+        rule = f"INPUT --source {pod.ip} -p tcp --dport 6443 -j REJECT --reject-with tcp-reset"
+        self._iptables("--insert", rule)
+        try:
+            yield
+        finally:
+            self._iptables("--delete", rule)
+
     def restart_kubelet(self):
         """Return once another has been started. Containers run on meanwhile."""
         record = self.folder / "kubelet.pid"

@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 
+from tests.simulation.world import EPOCH
 from tests.support.handover_bench import ME, OLD, HandoverBench
 from truready.core import events
 from truready.core.election.record import entries_of
-from truready.core.evidence import FIRST_PASS, Baseline, Counts, Item, Reading, Sample
+from truready.core.evidence import FIRST_PASS, Baseline, Counts, Item, Look, Reading
 from truready.core.work.progress import QueueTracker
 
 QUEUES = ", {progress: 'http://127.0.0.1:1/', name: queues}"
@@ -25,29 +26,31 @@ def queue(t, objects=200, failing=5, **more):
 
 
 def page(*readings, refusals=0, conflicts=0, **named):
-    return Counts(dict(zip(["widget"], readings, strict=False)) | named, refusals, conflicts)
+    queues = dict(zip(["widget"], readings, strict=False)) | named
+    return Counts(queues, refusals, conflicts, forbidden=refusals or 0)
 
 
 def usual(t):
     return page(queue(t))
 
 
-def baseline(story=usual, term="old 1", writes=(), whole=None, revision="old00"):
+def baseline(story=usual, term="old 1", writes=(), whole=None, revision="old00", **more):
     def until(seconds):
         counts = story(seconds)
         return Counts(counts.queues, counts.refusals, counts.conflicts, seconds)
 
-    return Baseline(revision, term, until(FIRST_PASS), until(whole or FIRST_PASS), writes)
+    return Baseline(revision, term, until(FIRST_PASS), until(whole or FIRST_PASS), writes, **more)
 
 
 def widgets(count=10, changed=range(0), **changes):
-    """Return a look at Ready, observed Widgets, of which those in `changed` differ."""
-    well = {"generation": 1, "is_ready": True, "is_observed": True, "has_finalizer": True}
-    items = {
-        f"uid{n}": Item("ns", f"w{n}", **(well | changes if n in changed else well))
+    """Return a look at Ready Widgets of an hour's age, of which those in `changed` differ."""
+    well = {"created": EPOCH - 3600, "finalizers": ("a/b",), "has_status": True}
+    well |= {"is_observed": True, "good": ("Ready",), "is_good": True, "good_since": EPOCH - 3599}
+    items = (
+        Item(f"uid{n}", KIND, "ns", f"w{n}", **(well | changes if n in changed else well))
         for n in range(count)
-    }
-    return {KIND: Sample(items)}
+    )
+    return Look(EPOCH, tuple(items), (KIND,), {KIND: ""})
 
 
 @dataclass(frozen=True)
@@ -77,11 +80,11 @@ class WorkBench(HandoverBench):
                 self.post(events.Checked("queues", tracker.evaluate(metrics(t), self.now)))
             if self.standing != "unproven":
                 break
-        return Verdict(self.standing, self.entry.code, t)
+        return Verdict(self.standing, self.entry.code * (self.standing == "failed"), t)
 
     def control(self, metrics=None, objects=None):
         """Have the old pod lead again, and return the state that this pod ends in."""
-        for t in range(1, 60):
+        for t in range(1, 100):
             self.look = objects(t) if objects else self.look
             if metrics and t > FIRST_PASS:
                 self.record_of_baselines = (baseline(metrics, term=f"old {self._terms + 1}"),)
@@ -99,5 +102,5 @@ class WorkBench(HandoverBench):
         return next(entry for entry in entries_of(self.annotations) if entry.revision == "new01")
 
     @property
-    def review(self):
-        return self.evaluator.comparison.review
+    def judgement(self):
+        return self.evaluator.judgement

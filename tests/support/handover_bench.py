@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 
 from tests.simulation.world import EPOCH, stamp
 from tests.support.bench import Bench
@@ -9,6 +10,7 @@ from truready.core import events
 from truready.core.election.actions import PatchLease, ProbeApi, ProbeFence, ReadPod
 from truready.core.election.record import entries_of
 from truready.core.evidence import Stage
+from truready.core.judge import case
 from truready.core.pod import Peer, PodFacts
 from truready.core.workload import Workload
 from truready.settings import Pod
@@ -38,8 +40,8 @@ class HandoverBench(Bench):
         self.exited_by = -math.inf
         self.fenced = self.api_ready = True
         self.duration = 15
-        # What the comparison's errands find.
-        self.record_of_baselines, self.rights, self.look = (), None, None
+        # What the judge's errands find.
+        self.record_of_baselines, self.case, self.rights, self.look = (), "", None, None
         self.answers_errands, self._errand = True, None
         self.find("phase/workers", "FAIL" if leader_only else "PASS")
 
@@ -53,8 +55,8 @@ class HandoverBench(Bench):
             self.now = math.floor(self.now) + 1
             self.post(events.PodSeen(self._facts), events.WorkloadSeen(self._workload))
             self._see()
-            if self.evaluator.comparison and self.answers_errands:
-                self._run_errand(self.evaluator.comparison)
+            if self.evaluator.judge and self.answers_errands:
+                self._run_errands(self.evaluator.judge)
             if self.due(ProbeApi):
                 self.post(events.ApiProbed(self.api_ready, self.now))
             if self.due(ProbeFence):
@@ -67,14 +69,24 @@ class HandoverBench(Bench):
                 self.annotations = {key: text for key, text in merged.items() if text}
                 self._see()
 
-    def _run_errand(self, comparison):
-        errand, last = comparison.errand, self._errand
-        if errand and (errand != last or errand.stage is Stage.CONTROL):
-            self.post(events.BaselinesRead(errand, self.record_of_baselines, self.rights))
-        if (errand := comparison.errand) and errand.objects and self.look is not None:
+    def _run_errands(self, judge):
+        while (errand := judge.errand) and errand != self._errand:
+            self._errand = errand
+            self._read(errand)
+        if errand and errand.stage in (Stage.CONTROL, Stage.FAILED):
+            self._read(errand)
+        if (errand := judge.errand) and errand.objects and self.look is not None:
             names = (check.name for check in self.policy.checks if check.patience)
-            self.post(*(events.ObjectsSeen(name, errand, self.look) for name in names))
-        self._errand = errand if errand == comparison.errand else None
+            look = replace(self.look, at=self.wall)
+            self.post(*(events.ObjectsSeen(name, errand, look) for name in names))
+        if due := judge.unstored_case:
+            self.case = case.text_of(due)
+            self.post(events.CaseStored(due.serial))
+
+    def _read(self, errand):
+        self.post(
+            events.RecordRead(errand, self.record_of_baselines, self.case, self.wall, self.rights)
+        )
 
     def restart(self):
         super().restart()

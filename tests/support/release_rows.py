@@ -1,19 +1,22 @@
 """Releases of the test operator that must stall or roll out, among 200 Widgets of which five fail.
 
-`make bench-releases` runs every row, and tests/kubelet/test_comparison.py a few.
+`make bench-releases` runs every row, and tests/kubelet/test_comparison.py a few. CI has each
+rule in tests/simulation/test_judge.py or tests/core.
 """
 
 import contextlib
 import itertools
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from tests.support import trials
+from tests.support import images, trials
+from tests.support.bulk import create_many
 from tests.support.operator import Operator
-from tests.support.waiting import eventually
+from tests.support.rollout import owned_by
+from tests.support.waiting import eventually, throughout
 from truready.core.evidence import FIRST_PASS
-from truready.core.work import baselines
+from truready.core.judge import baselines
 
 BROKEN = 5
 _DEPLOYMENTS = {"apiGroups": ["apps"], "resources": ["deployments"]}
@@ -24,14 +27,32 @@ def flags(*arguments, **values):
     return {"extraArgs": [f"--{argument}" for argument in arguments], **values}
 
 
-def owning(image, *arguments, verbs=("create", "update")):
+def owning(image, *arguments, verbs=("create", "update", "delete")):
     rule = _DEPLOYMENTS | {"verbs": [*_READS, *verbs]}
     return flags(f"operand-image={image}", *arguments, extraRules=[rule])
 
 
+def running(script="true"):
+    """Each operand has a pod, which is Ready once `script` has succeeded."""
+    script = f"{script} && /bin/busybox touch /dev/shm/up && exec /bin/busybox sleep inf"
+    values = owning(images.BUSYBOX, f"operand-script={script}")
+    return values | {"extraRules": [*values["extraRules"], _core("pods", "list")]}
+
+
+def _core(resource, *verbs):
+    return {"apiGroups": [""], "resources": [resource], "verbs": verbs}
+
+
 def dependent(*arguments):
-    rule = {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}
-    return flags("dependency=dependency", *arguments, extraRules=[rule])
+    return flags("dependency=dependency", *arguments, extraRules=[_core("configmaps", "get")])
+
+
+def configuring(*arguments):
+    return flags(*arguments, extraRules=[_core("configmaps", "list", "create", "delete")])
+
+
+def with_pods(*arguments):
+    return flags(*arguments, extraRules=[_core("pods", "list", "delete")])
 
 
 @dataclass(frozen=True)
@@ -43,13 +64,21 @@ class Row:
     widgets: int = 200
     #: How many Widgets own a Deployment.
     operands: int = 0
-    #: What happens each second during the release: "create" or "delete".
+    #: What happens each second during the release: "create", "delete", or both.
     work: str = ""
-    #: Methods of `Scene`: one for before the baseline, one for after, one for the trial's start.
+    #: The Widgets that it creates have these labels in turn.
+    labels: tuple = ({},)
+    #: That work begins as long before the release as the old revision's first pass takes.
+    is_usual: bool = False
+    #: Methods of `Scene`: for before the baseline, for after it, for the start of the trial, and
+    #: for the start of the control.
     first: str = ""
     then: str = ""
     on_trial: str = ""
-    #: The release narrows the Role that the old revision has too.
+    in_control: str = ""
+    #: It is pushed, rolled back and pushed again.
+    is_pushed_twice: bool = False
+    #: The release narrows the Role that the old revision has too, or harms what that would need.
     breaks_old: bool = False
 
 
@@ -62,7 +91,7 @@ ROWS = {
         {"statusVerbs": ["get"]}, stall="RequestsRefused", work="create", breaks_old=True
     ),
     "may not create what it owns": Row(
-        owning("a", verbs=["update"]),
+        owning("a", verbs=["update", "delete"]),
         owning("a"),
         "RequestsRefused",
         operands=10,
@@ -96,7 +125,7 @@ ROWS = {
     "a queue is added": Row(flags("second-queue=audit")),
     "a queue is removed": Row(old=flags("second-queue=audit")),
     "much to repair": Row(flags("edition=2", "delay=50ms")),
-    "rolls all its workloads": Row(owning("slow"), owning("a"), operands=60),
+    "rolls all its workloads": Row(owning("b"), owning("a"), operands=60),
     "a dependency fails for both": Row(dependent(), dependent(), on_trial="break_dependency"),
     "a dependency fails for both, and the old one tries more slowly": Row(
         dependent(), dependent("delay=100ms"), on_trial="break_dependency"
@@ -105,6 +134,85 @@ ROWS = {
     "the old release is broken": Row(first="break_old"),
     "50 more broken objects": Row(then="add_broken"),
 }
+
+UNREADY, NOT_READY = flags("fault=unready"), "ObjectsNotReady"
+#: These are about what happens to the objects. 20 are enough, beside the five that fail.
+_AMONG_FEW = {
+    "every object loses Synced": Row(
+        flags("condition=Synced", "fault=unready"), flags("condition=Synced"), NOT_READY
+    ),
+    "Stalled appears": Row(flags("also=Stalled=True"), stall=NOT_READY),
+    "the phase is Failed": Row(flags("phase=Failed"), flags("phase=Running"), NOT_READY),
+    "not Ready, and Reconciling": Row(
+        flags("fault=unready", "also=Reconciling=True"), stall=NOT_READY
+    ),
+    "2 of 20 turn bad": Row(flags("fault=unready", "affects=two"), stall=NOT_READY),
+    "new objects are ignored": Row(
+        flags("fault=ignore", "affects=new"), stall="ObjectsUnobserved", work="create"
+    ),
+    "new objects never get Ready": Row(
+        flags("fault=unready", "affects=new"), stall="ObjectsUnfinished", work="create"
+    ),
+    "a finalizer stays, while other work succeeds": Row(
+        flags("keep-finalizer"), stall="ObjectsTerminating", work="create delete"
+    ),
+    "it deletes the workloads": Row(
+        owning("a", "fault=delete-operand"), owning("a"), "WorkloadsDeleted", operands=10
+    ),
+    "it deletes the objects": Row(
+        flags(
+            "fault=delete-widget",
+            extraRules=[{"apiGroups": ["*"], "resources": ["widgets"], "verbs": ["delete"]}],
+        ),
+        stall="ObjectsDeleted",
+    ),
+    "a child churns": Row(
+        configuring("configs=keep", "fault=churn", "affects=two"),
+        configuring("configs=keep"),
+        "ChildrenChurn",
+    ),
+    "restarted workloads crash": Row(running("false"), running(), "WorkloadsCrash", operands=2),
+    "every reconcile fails with AlreadyExists": Row(
+        configuring("fault=exists"), stall="ReconcileErrors"
+    ),
+    "they fail beside harmless conflicts": Row(
+        flags("fault=fail-beside-conflicts"), stall="ReconcileErrors"
+    ),
+    "it handles 2 of 20 objects": Row(flags("fault=blind", "affects=all-but-two"), stall="NoWork"),
+    "the API is away in its trial": Row(UNREADY, stall=NOT_READY, on_trial="cut_off"),
+    "the sidecar restarts in its trial": Row(UNREADY, stall=NOT_READY, on_trial="kill_sidecar"),
+    "it owns 600 pods": Row(with_pods("fault=unready"), with_pods(), NOT_READY, then="add_pods"),
+    "it is pushed a second time": Row(
+        flags("fault=unready", "affects=two"), stall=NOT_READY, is_pushed_twice=True
+    ),
+    "lasting damage": Row(flags("fault=spoil"), stall=NOT_READY),
+    "a condition is added": Row(flags("also=Audited=False")),
+    "a condition is renamed": Row(flags("condition=Available")),
+    "a phase moves on": Row(flags("phase=Serving"), flags("phase=Running")),
+    "it mends what was broken": Row(old=flags("fault=unready", "affects=two")),
+    "jobs fail at a steady rate": Row(
+        work="create", labels=({"fails": "20s"}, {}, {}), is_usual=True
+    ),
+    "some objects flap": Row(first="add_flapping"),
+    "one breaks by itself": Row(on_trial="break_one"),
+    "one new object is invalid": Row(on_trial="add_invalid"),
+    "new objects take ten minutes": Row(work="create", labels=({"starts": "10m"},), is_usual=True),
+    "some are for another controller": Row(
+        work="create", labels=({"other": "yes"}, {}), is_usual=True
+    ),
+    "deletions are as slow as before": Row(
+        flags("cleanup-time=60s"), flags("cleanup-time=60s"), work="create delete", is_usual=True
+    ),
+    "a user deletes objects": Row(on_trial="delete_some"),
+    "it drops a ConfigMap": Row(configuring("configs=drop"), configuring("configs=keep")),
+    "it replaces the workloads": Row(owning("a", "operand-suffix=-b"), owning("a"), operands=10),
+    "restarted workloads come back": Row(running(":"), running(), operands=2),
+    "they come back slowly": Row(running("/bin/busybox sleep 600"), running(), operands=2),
+    "the API is away in its control": Row(on_trial="break_one", in_control="cut_off"),
+    "the sidecar restarts in its control": Row(on_trial="break_one", in_control="kill_sidecar"),
+    "it is starved of its Lease once": Row(on_trial="starve"),
+}
+ROWS |= {name: replace(row, widgets=BROKEN + 20) for name, row in _AMONG_FEW.items()}
 
 
 @dataclass(frozen=True)
@@ -136,8 +244,10 @@ class Scene:
         self.add(min(BROKEN, row.widgets), broken="yes")
         self.add(row.operands, operand="yes")
         self.add(max(row.widgets - BROKEN - row.operands, 0))
-        eventually(lambda: self._ready() == max(row.widgets - BROKEN, 0), timeout=400, every=2)
+        eventually(lambda: self._handled() == max(row.widgets - BROKEN, 0), timeout=400, every=2)
         self._step(row.first)
+        if row.is_usual:
+            self._stack.enter_context(self._working())
         if self._is_protected:
             self._take_first_pass()
         self._step(row.then)
@@ -145,11 +255,12 @@ class Scene:
 
     def release(self, values):
         """Return the outcome once it is final."""
-        if self.row.work:
+        if self.row.work and not self.row.is_usual:
             self._stack.enter_context(self._working())
         self.operator.history.seen[:] = self.operator.pods(self.old)
         self.new = self.operator.release(podAnnotations={"release": "new"}, **values)
         self._won_at = self._judged_at = None
+        self._has_had_control = False
         self._trials = set()
         code = eventually(self._final, timeout=600, every=0.5).removeprefix("rolled out")
         if code:
@@ -177,6 +288,46 @@ class Scene:
     def add_broken(self):
         self.add(50, broken="yes")
 
+    def add_flapping(self):
+        for seconds in (17, 19, 23, 29):
+            self.add(1, flaps=f"{seconds}s")
+
+    def add_invalid(self):
+        self.add(1, invalid="yes")
+
+    def add_pods(self):
+        """No scheduler takes them, so they cost the node nothing."""
+        owner = {"ownerReferences": owned_by(self.operator.widget("w0010"))}
+        spec = {"schedulerName": "none", "containers": [{"name": "a", "image": "a"}]}
+        pods = ({"metadata": owner | {"name": f"p{n}"}, "spec": spec} for n in range(600))
+        self.space.cluster.inside(create_many, self.space, "Pod", pods).result()
+
+    def break_one(self):
+        self.operator.request("PATCH", "w0010", {"metadata": {"labels": {"invalid": "yes"}}}, "v1")
+
+    def delete_some(self):
+        for number in range(10, 16):
+            self.operator.delete(f"w{number:04}")
+
+    def cut_off(self):
+        pod = self.operator.pod(self.new)
+        with self.space.cluster.cut_off(pod):
+            throughout(4, lambda: pod.get("/readyz").status == 503, every=0.5)
+
+    def kill_sidecar(self):
+        self.operator.pod(self.new).signal("truready", "SIGKILL")
+
+    def starve(self):
+        """The controller gets no CPU until its Lease has run out."""
+        pod = self.operator.pod(self.new)
+        pod.signal("manager", "SIGSTOP")
+        eventually(lambda: trials.entry(self.operator, self.new).withdrawals, every=0.5)
+        pod.signal("manager", "SIGCONT")
+
+    def roll_back(self):
+        self.operator.helm("rollback", self.operator.name)
+        self.operator.wait_for_rollout(self.old)
+
     def break_dependency(self):
         self.space.delete("ConfigMap", "dependency")
 
@@ -196,7 +347,10 @@ class Scene:
 
         def is_stored():
             found = self.space.get("ConfigMap", baselines.CONFIG_MAP) or {"data": {}}
-            *_, last = (None, *baselines.parse("".join(found["data"].values())))
+            *_, last = (
+                None,
+                *baselines.parse(found["data"].get(baselines.key_for(self.operator.name), "")),
+            )
             is_whole = last and (last.first.seconds >= FIRST_PASS or not last.first.queues)
             return is_whole and last.revision == self.old and leader.name not in last.term
 
@@ -216,25 +370,37 @@ class Scene:
             if self._won_at is None:
                 self._won_at = now
                 self._step(self.row.on_trial)
-        if standing != "unproven":
+        if standing != "unproven" and self._won_at:
             self._judged_at = self._judged_at or now
+        if entry and entry.is_open and self.old in lease.get("holderIdentity", ""):
+            step, self._has_had_control = "" if self._has_had_control else self.row.in_control, True
+            self._step(step)
         assert standing != "proven", "it is rolling out"
-        status = operator.pod(self.new).get("/status").json()
-        if status["handover"]["state"] == "Failed" and standing == "failed":
+        if standing == "failed" and not entry.is_open and entry.rollout.number == self._number():
             return entry.code
+        status = operator.pod(self.new).get("/status").json()
         return next((c["code"] for c in status["checks"] if c["code"] == "WebhookWorse"), None)
+
+    def _number(self):
+        annotations = self.operator.deployment()["metadata"]["annotations"]
+        return int(annotations["deployment.kubernetes.io/revision"])
 
     @contextlib.contextmanager
     def _working(self):
-        stop, doomed = threading.Event(), (f"w{n:04}" for n in range(self.row.widgets, BROKEN, -1))
-        labels = {"operand": "yes"} if self.row.operands else {}
+        row, stop = self.row, threading.Event()
+        # Where Widgets are created too, the oldest go first, so that the supply never ends.
+        numbers = (
+            itertools.count(BROKEN + 1) if "create" in row.work else range(row.widgets, BROKEN, -1)
+        )
+        doomed, labels = (f"w{number:04}" for number in numbers), itertools.cycle(row.labels)
+        owns = {"operand": "yes"} if row.operands else {}
 
         def work():
             while not stop.wait(1):
                 with contextlib.suppress(AssertionError, OSError):  # as the old leader restarts
-                    if self.row.work == "create":
-                        self.add(1, **labels)
-                    elif name := next(doomed, None):
+                    if "create" in row.work:
+                        self.add(1, **next(labels), **owns)
+                    if "delete" in row.work and (name := next(doomed, None)):
                         self.operator.delete(name)
 
         thread = threading.Thread(target=work)
@@ -255,6 +421,7 @@ class Scene:
     def _widgets(self):
         return self.operator.request("GET", version="v1")["items"]
 
-    def _ready(self):
-        conditions = (c for w in self._widgets() for c in w.get("status", {}).get("conditions", []))
-        return sum(condition["status"] == "True" for condition in conditions)
+    def _handled(self):
+        """How many Widgets have a status, and have no workload that is still starting."""
+        short = [d for d in self.space.list("Deployment") if d["status"].get("unavailableReplicas")]
+        return sum("status" in widget for widget in self._widgets()) - len(short)

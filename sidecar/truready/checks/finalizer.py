@@ -2,19 +2,20 @@
 
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from http import HTTPStatus
 
+from truready.checks.objects import USUAL_PATIENCE
 from truready.core.events import Checked, Finding, Outcome, passing
-from truready.core.evidence import Item, Look, Sample
+from truready.core.evidence import Item, Look
+from truready.core.judge.items import child_of
 from truready.core.policy.check import Check
 from truready.core.policy.rules import HOME, Rule, either, key
 from truready.core.policy.values import Duration, Namespaces, OnFailure, Resource, Word, scopes
-from truready.core.work.objects import item_of
 from truready.core.work.stopwatch import Stopwatch
-from truready.runtime.baselines import BASELINE_RULE, look_job
 from truready.runtime.jobs import RETRY, Context, Job, api_finding, leader_job, pause
+from truready.runtime.judging import BASELINE_RULE, look_job
 from truready_controller.kube import Json, Query
 from truready_controller.kube.errors import ApiError, Refused
 from truready_controller.kube.lease import only
@@ -43,8 +44,9 @@ class FinalizerCheck(Check):
     on_failure: OnFailure = "warn"
 
     @property
-    def patience(self) -> tuple[int, float]:
-        return 1, self.within
+    def patience(self) -> tuple[float, int]:
+        """The default of `within` is for the warning. No trial lasts that long."""
+        return self.within if "within" in self.model_fields_set else USUAL_PATIENCE, 1
 
 
 def jobs(checks: Sequence[FinalizerCheck], context: Context) -> Iterator[Job]:
@@ -99,17 +101,18 @@ class Scanner:
         return stuck
 
     async def look(self) -> Look:
-        """For the comparison with the old revision: the objects that were deleted last."""
-        found: list[tuple[str, str, Item]] = []
+        """For the judge: the objects that this finalizer has come to hold last."""
+        kind, held, at = self._check.resource, list[Item](), 0.0
         for namespace in self._scopes:
-            async for page, _ in self._pages(namespace, {}):
-                found += [
-                    (item["deletionTimestamp"], item["uid"], item_of({"metadata": item}))
-                    for item in page
-                    if self._is_held(item) and "uid" in item
-                ]
-                found = sorted(found, key=lambda each: each[:2])[-_MOST_SAMPLED:]
-        return {self._check.resource: Sample({uid: item for _, uid, item in found}, frozenset())}
+            async for page, date in self._pages(namespace, {}):
+                found = (
+                    child_of(kind, each) for each in page if self._is_held(each) and "uid" in each
+                )
+                held += [replace(item, finalizers=(self._check.finalizer,)) for item in found]
+                held = sorted(held, key=lambda item: (item.due, item.uid))[-_MOST_SAMPLED:]
+                at = date.timestamp()
+        # In a full sample, an object that is missing may only have been pushed out.
+        return Look(at, tuple(held), ends={kind: "" if len(held) < _MOST_SAMPLED else "!"})
 
     async def _rest(self, seconds: float) -> None:
         """An outage that another check notices stops the clock too."""

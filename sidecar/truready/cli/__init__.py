@@ -12,7 +12,7 @@ from truready.cli.helm import helm
 from truready.cli.inject import draft, inject, uninject
 from truready.cli.injector import injector, injector_certificate
 from truready.cli.krm import krm
-from truready.cli.operate import explain, preflight, retry, verify
+from truready.cli.operate import explain, preflight, promote, retry, verify
 from truready.cli.rbac import rbac
 from truready.cli.run import run
 from truready.cli.validate import validate
@@ -21,7 +21,7 @@ from truready_controller.text import one_line
 
 _TASKS = {
     "Protect an operator": (helm, inject, uninject, draft, preflight),
-    "Look after a release": (verify, explain, retry),
+    "Look after a release": (verify, explain, retry, promote),
     "Run a fleet": (status, suspend, resume, upgrade, cleanup),
     "Write a policy": (validate, schema, rbac, demo),
     "Run by other programs": (run, injector, krm, completion),

@@ -15,9 +15,11 @@ from click.core import ParameterSource
 from truready.cli.arguments import examples
 from truready.cli.inject import inject, injection_of, policy_text
 from truready.cli.operate import allow_flag, settle_flag
+from truready.core import judgement
 from truready.errors import InputError
 from truready.operate.helm import outcome
 from truready.operate.helm.arguments import DIFF, CommandLine, find_helm, split
+from truready.operate.preflight.finding import CODES
 from truready_controller.text import one_line
 
 if TYPE_CHECKING:
@@ -81,7 +83,7 @@ def _begin_report(ctx: click.Context, _: click.Parameter, path: Path | None) -> 
     help="Apply the chart's crds/, once preflight has found that safe.",
 )
 @settle_flag
-@allow_flag
+@allow_flag((*CODES, *judgement.CODES), "this finding of preflight, or this failure of a trial")
 @click.option(
     "--report",
     type=click.Path(dir_okay=False, readable=False, path_type=Path),

@@ -1,8 +1,9 @@
-"""The flags of `explain`, `verify`, `preflight` and `retry`."""
+"""The flags of `explain`, `verify`, `preflight`, `retry` and `promote`."""
 
 import asyncio
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -12,21 +13,29 @@ from truready.operate.preflight.finding import CODES
 from truready.operate.target import WORKLOADS, Access, Target
 from truready_controller.durations import parse_duration
 
+if TYPE_CHECKING:
+    from truready_controller.kube.api import Api
+
+T = TypeVar("T")
+
 settle_flag = click.option(
     "--settle",
     type=parse_duration,
     metavar="DURATION",
-    help="How long a leader must stay well, if no trial has proven it. By default 150s, "
-    "or 20s once it has shown that it works.",
+    help="How long a leader must stay well, unless the Lease records it as proven. By default "
+    "150s, or about 20s once its queues have worked.",
 )
-allow_flag = click.option(
-    "--allow",
-    "allowed",
-    type=click.Choice(CODES),
-    multiple=True,
-    metavar="CODE",
-    help="Go ahead in spite of this finding of preflight.",
-)
+
+
+def allow_flag(codes: Sequence[str], what: str) -> Callable[[T], T]:
+    return click.option(  # type: ignore[return-value]
+        "--allow",
+        "allowed",
+        type=click.Choice(codes),
+        multiple=True,
+        metavar="CODE",
+        help=f"Go ahead in spite of {what}.",
+    )
 
 
 @click.command(epilog=examples("explain deploy/op -n ops --watch", "explain -l app=op -o json"))
@@ -59,7 +68,7 @@ def explain(
 @settle_flag
 @kubectl_flags
 def verify(target: Target, timeout: float, settle: float | None, **access: Any) -> int:
-    """Exit 0 once a rollout is complete and works, 1 if it does not, and 2 if that is unknown."""
+    """Exit 0 once a rollout is complete and has passed, 1 if it fails, and 2 if that is unknown."""
     from truready.operate import verify as command
 
     return 0 if asyncio.run(command.verify(Access(**access), target, timeout, settle)) else 1
@@ -71,7 +80,7 @@ def verify(target: Target, timeout: float, settle: float | None, **access: Any) 
 @files_argument
 @crds_flag
 @workloads_flag
-@allow_flag
+@allow_flag(CODES, "this finding of preflight")
 @click.option("--strict", is_flag=True, help="Exit 1 for what only may hurt, too.")
 @click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text")
 @kubectl_flags
@@ -106,7 +115,27 @@ def preflight(
 @kubectl_flags
 def retry(target: Target, revision: str | None, **access: Any) -> None:
     """Let a revision that failed its trial as leader ask for another."""
-    from truready.operate.retry import allow_retry
+    from truready.operate import verdicts
 
-    for name in asyncio.run(allow_retry(Access(**access), target, revision)):
+    for name in _with_api(access, partial(verdicts.retry, target=target, revision=revision)):
         click.echo(f"Revision {name} may have another trial.")
+
+
+@click.command(epilog=examples("promote deploy/op -n ops", "promote lease/op-lock -n kube-system"))
+@click.argument("target", type=target_of(*WORKLOADS, "lease"), metavar="KIND/NAME")
+@click.option("--revision", metavar="HASH", help="This one; by default the workload's newest.")
+@kubectl_flags
+def promote(target: Target, revision: str | None, **access: Any) -> None:
+    """Let one revision roll out although its trial, or a gate, holds it back."""
+    from truready.operate import verdicts
+
+    name = _with_api(access, partial(verdicts.promote, target=target, revision=revision))
+    click.echo(f"Revision {name} is promoted, so its rollout goes on.")
+
+
+def _with_api(access: dict[str, Any], work: Callable[["Api"], Awaitable[T]]) -> T:
+    async def run() -> T:
+        async with Access(**access).connect() as api:
+            return await work(api)
+
+    return asyncio.run(run())

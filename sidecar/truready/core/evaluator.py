@@ -1,24 +1,26 @@
 """Folds events into the verdict of the three probes."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from truready.core import events, suspension
 from truready.core.election.leadership import Leadership
-from truready.core.election.trial import Cooldown
+from truready.core.election.record import RETURNED_CODE, VERIFIED_CODE, Entry, Standing
+from truready.core.election.trial import Cooldown, TrialTimes, holder_in
 from truready.core.events import Event, Finding, Outcome, Restart
-from truready.core.evidence import Review
 from truready.core.health.checkpoint import Checkpoint
 from truready.core.health.process import SILENCE_LIMIT, Process
 from truready.core.health.tracker import CheckTracker
+from truready.core.judge.judge import Judge, Situation
+from truready.core.judge.setting import Patience
+from truready.core.judgement import Advice, Answer, Judgement, Ruling
 from truready.core.pod import Peer
 from truready.core.policy.check import Check
 from truready.core.policy.model import Policy
-from truready.core.settling import Queues
+from truready.core.settling import WITHOUT_A_LEASE, Queues
 from truready.core.verdict import Failure, Probe, ProbeName, Result, Role, State, Verdict
-from truready.core.work.comparison import Comparison, Situation
-from truready.core.work.objects import Patience
-from truready.core.workload import Workload
+from truready.core.workload import RolloutId, Workload
 from truready.settings import Pod
 from truready_controller.text import one_line
 
@@ -47,15 +49,20 @@ class Evaluator:
             self.leadership = Leadership(applied, pod, self._trackers, kept)
         self.lease = self.leadership.lease if self.leadership else None
         self.handover = self.leadership.handover if self.leadership else None
-        self._pod_name = pod.name
+        self._pod_name, self._revision = pod.name, pod.revision
         patience = {c.name: Patience(*c.patience) for c in policy.checks if c.patience}
-        self.comparison = Comparison(pod.revision, patience) if policy.compares else None
+        self.judge = None
+        if policy.compares or policy.lease:
+            self.judge = Judge(pod.revision, patience, stores=policy.compares)
+        self._times = TrialTimes(policy) if policy.lease else None
+        #: How often the controller is known to have ended, and when kubelet last saw that.
+        self._ends, self._exited = 0, -math.inf
         self.verdict = self._conclude(0.0)
 
     def observe(self, batch: Iterable[Event], now: float) -> Verdict:
         """Take events that happened together. `now` is from a monotonic clock."""
         changes = [
-            self._take(event, now) | bool(self.comparison and self.comparison.take(event, now))
+            self._take(event, now) | bool(self.judge and self.judge.take(event, now))
             for event in batch
         ]
         if any(changes):
@@ -74,7 +81,20 @@ class Evaluator:
     def queues(self, name: str) -> Queues | None:
         finding = self._trackers[name].finding
         queues = finding.queues if finding else None
-        return self.comparison.in_context(queues) if queues and self.comparison else queues
+        return self.judge.in_context(queues) if queues and self.judge else queues
+
+    @property
+    def judgement(self) -> Judgement | None:
+        """The result of this revision's rollout. With a handover, the Lease's record decides."""
+        if not (self.judge and self.handover):
+            return self.judge.judgement if self.judge else None
+        own, entry = self.judge.judgement, self.handover.record.entry
+        if entry and entry.standing is not Standing.UNPROVEN:
+            return _as_recorded(own, entry, is_held=self.judge.advice.answer is Answer.HELD)
+        is_unrecorded = own.result is not Ruling.WATCHING and self.handover.needs_proof
+        if is_unrecorded and "WebhookWorse" not in own.codes:
+            return replace(own, result=Ruling.WATCHING, codes=())
+        return own
 
     @property
     def old_pods(self) -> list[Peer] | None:
@@ -134,7 +154,11 @@ class Evaluator:
                 self.process.miss(now)
                 return self.process.frozen
             case events.ControllerGone():
-                self.process = Process(absent_since=now)
+                self.process, self._ends = Process(absent_since=now), self._ends + 1
+            case events.PodSeen(facts) if facts.is_controller:
+                # The same exit is read with a slightly different offset between the clocks.
+                self._ends += facts.exited_by > self._exited + 0.5
+                self._exited = max(self._exited, facts.exited_by)
             case events.PhasesDescribed(phases):
                 self.process.phases = phases
             case events.LeaseSeen():
@@ -194,43 +218,71 @@ class Evaluator:
             for tracker in self._trackers.values():
                 tracker.open_gate()
         results = {name: tracker.result for name, tracker in self._trackers.items()}
-        if comparison := self.comparison:
-            comparison.advance(situation := self._situation(), now)
+        if judge := self.judge:
+            judge.advance(situation := self._situation(), now)
         if self.leadership:
-            queues = tuple(self.queues(c.name) for c in self._policy.checks if c.kind == "progress")
-            review = comparison.review if comparison else Review()
             results |= self.leadership.advance(
-                now, review, queues, is_ready=self._is_ready, was_ready=self._was_ready
+                now,
+                judge.advice if judge else Advice(),
+                is_ready=self._is_ready,
+                was_ready=self._was_ready,
             )
-            # What the election has just decided may give the comparison something to read.
-            if comparison and (decided := self._situation()) != situation:
-                comparison.advance(decided, now)
+            # What the election has just decided may give the judge something to read.
+            if judge and (decided := self._situation()) != situation:
+                judge.advance(decided, now)
         self.process.passed_checks -= {n for n, r in results.items() if r.state is State.SKIPPED}
         return self._after_suspension(results)
 
     def _situation(self) -> Situation:
-        lease, handover, workload = self.lease, self.handover, self._workload
-        situation = Situation(self._pod_name, is_elected=False)
-        if lease and not lease.finds_none:
-            # Until its pods have been seen, it is not known which revision to compare with.
-            leads = lease.role is Role.LEADER and lease.status.knows_its_pods
-            term = f"{lease.holder} {lease.record.acquired}" if leads and lease.record else ""
-            situation = Situation(term)
-        situation = replace(
-            situation, has_newer=bool(workload and workload.newer), outage=self.outage
+        workload, trackers = self._workload, self._trackers.values()
+        webhooks = (t.result for t in trackers if t.check.kind == "webhook" and t.result.blocks)
+        worse = (Failure(r.code, r.reason) for r in webhooks if r.code == "WebhookWorse")
+        situation = Situation(
+            rollout=workload.rollout if workload else RolloutId() if self._why_unseen else None,
+            term=self._pod_name,
+            is_elected=False,
+            has_older=bool(workload and workload.older),
+            newer=workload.newer if workload else frozenset(),
+            outage=self.outage,
+            is_well=not any(tracker.result.blocks for tracker in trackers),
+            process=self._ends,
+            settling=WITHOUT_A_LEASE,
+            queues=tuple(self.queues(c.name) for c in self._policy.checks if c.kind == "progress"),
+            webhook=next(worse, None),
         )
-        if handover and self.leadership:
-            situation = replace(
-                situation,
-                needs_proof=handover.needs_proof,
-                is_proven=handover.passed,
-                wants_trial=handover.wants_trial,
-                protected=frozenset(handover.protected_revisions),
-                has_canary_passed=self.leadership.has_canary_passed,
-                is_void=isinstance(handover.state, Cooldown) and handover.needs_proof,
-                control=handover.control,
-            )
-        return situation
+        return self._with_the_election(situation)
+
+    def _with_the_election(self, situation: Situation) -> Situation:
+        leadership, lease, handover = self.leadership, self.lease, self.handover
+        if not (leadership and lease and self._times):
+            return situation
+        settling = self._times.limits(lease.duration).probation
+        situation = replace(situation, settling=settling, is_well=leadership.is_well)
+        if lease.finds_none:
+            return situation
+        leads, leader = lease.role is Role.LEADER, lease.pod_of(lease.holder)
+        situation = replace(
+            situation,
+            rollout=None if lease.role is Role.UNKNOWN else situation.rollout,
+            term=f"{lease.holder} {lease.record.acquired}" if leads and lease.record else "",
+            is_elected=True,
+            sibling_leads=bool(not leads and leader and leader.revision == self._revision),
+            led_until=lease.written_at,
+        )
+        if not handover:
+            return situation
+        return replace(
+            situation,
+            needs_proof=handover.needs_proof,
+            wants_trial=handover.wants_trial,
+            is_proven=handover.passed,
+            protected=frozenset(handover.protected_revisions),
+            has_canary_passed=leadership.has_canary_passed,
+            is_void=isinstance(handover.state, Cooldown) and handover.needs_proof,
+            is_on_trial=bool(holder_in(handover.state)),
+            has_failed=handover.has_failed or handover.record.failed,
+            old_term=handover.old_term,
+        )
 
     def _has_rolled_out(self) -> bool:
         workload, handover = self._workload, self.handover
@@ -313,6 +365,24 @@ class Evaluator:
             return False
         late = check.leader_only and self.leadership is not None and self.leadership.out_of_time
         return late or check.name in self.process.passed_checks
+
+
+def _as_recorded(own: Judgement, entry: Entry, *, is_held: bool) -> Judgement:
+    """Return the record's result, with the details that this pod's judge has."""
+    if entry.standing is Standing.PROVEN:
+        result = Ruling.VERIFIED if entry.code == VERIFIED_CODE else Ruling.UNVERIFIED
+        reason = entry.reason or "the Lease records it as proven"
+        is_own = own.result is not Ruling.WATCHING and entry.code != RETURNED_CODE
+        return replace(own if is_own else Judgement(), result=result, reason=reason, codes=())
+    held = "; the old revision has not mended them, so it is held until they recover"
+    return replace(
+        own,
+        result=Ruling.FAILED,
+        reason=entry.reason + held * is_held,
+        codes=tuple(dict.fromkeys((entry.code, *own.codes))),
+        is_final=not entry.is_open,
+        so_far="",
+    )
 
 
 def _muted(probe: Probe) -> Probe:

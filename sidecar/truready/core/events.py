@@ -173,9 +173,15 @@ class OldPodsCompared:
 
 
 @dataclass(frozen=True)
-class BaselinesRead:
+class RecordRead:
+    """The workload's entries in the ConfigMap that its sidecars share."""
+
     errand: Errand
     record: tuple[Baseline, ...]
+    #: The judge's case, as it is stored.
+    case: str
+    #: The node's Unix time.
+    wall: float
     #: The account's, if they were asked for and the API has told them.
     rights: frozenset[str] | None = None
     #: Set if the sidecar may not read them.
@@ -187,6 +193,18 @@ class BaselineStored:
     """The API has accepted this term's baseline, or will not."""
 
     contents: Summary
+
+
+@dataclass(frozen=True)
+class CaseStored:
+    """The API has accepted the judge's case, or will not."""
+
+    serial: int
+
+
+@dataclass(frozen=True)
+class TimePassed:
+    """For a judge that no Lease's renewals keep going."""
 
 
 @dataclass(frozen=True)
@@ -258,7 +276,9 @@ Event = (
     | ApiProbed
     | FenceProbed
     | OldPodsCompared
-    | BaselinesRead
+    | RecordRead
+    | CaseStored
+    | TimePassed
     | BaselineStored
     | ObjectsSeen
     | ListenersSeen

@@ -1,11 +1,11 @@
-"""What is known of a controller's work, as plain data. `core.work` gathers and judges it."""
+"""What is known of a controller's work, as plain data. `core.judge` judges it."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
-
-from truready.core.verdict import Failure
 
 #: A term's first this many seconds are its first pass.
 FIRST_PASS = 35.0
@@ -46,6 +46,8 @@ class Counts:
     seconds: float = 0.0
     #: Its GET requests, less the conflicts. None if they are not counted, or if one has failed.
     reads: float | None = None
+    #: The API's answers 403 alone.
+    forbidden: float = 0.0
 
     @property
     def may_have_refusals(self) -> bool:
@@ -65,6 +67,10 @@ class Baseline:
     whole: Counts
     #: What its account could write, each as in "update pods".
     writes: tuple[str, ...] = ()
+    #: What it could read, each as in "list pods".
+    reads: tuple[str, ...] = ()
+    #: The newer revisions that were there when `whole` was summed up.
+    successors: tuple[str, ...] = ()
 
 
 class Summary(NamedTuple):
@@ -77,49 +83,107 @@ class Summary(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """All that is kept of one object. None means that it does not say."""
+    """All that is kept of one object. Times are Unix times, and 0 if the object does not say."""
 
+    uid: str
+    #: As in "widgets.example.com".
+    kind: str
     namespace: str
     name: str
-    generation: int = 0
-    is_ready: bool | None = None
-    #: Its status is about its present spec.
-    is_observed: bool | None = None
-    #: It says that it is Reconciling or Progressing.
-    is_rolling: bool = False
-    has_finalizer: bool = False
-    is_terminating: bool = False
+    created: float = 0.0
     #: The UID of its owner.
     owner: str = ""
+    #: Changes whenever its spec does, or else whenever it is written.
+    content: str = ""
+    finalizers: tuple[str, ...] = ()
+    is_terminating: bool = False
+    #: While it is terminating: when its grace period ends, or has ended.
+    due: float = 0.0
+
+    # Of one of the controller's own objects.
+    has_status: bool = False
+    #: Whether its status is about its present spec. None if it does not say.
+    is_observed: bool | None = None
+    #: The conditions that should be True, by whether they are True, False or Unknown.
+    good: tuple[str, ...] = ()
+    unmet: tuple[str, ...] = ()
+    undecided: tuple[str, ...] = ()
+    #: What says that it has failed, such as "Degraded" or "phase Failed".
+    faults: tuple[str, ...] = ()
+    phase: str = ""
+    has_finished: bool = False
+    #: Its conditions or its phase say that it is in order.
+    is_good: bool = False
+    #: It has a fault, or a condition such as Ready is False.
+    is_broken: bool = False
+    good_since: float = 0.0
+    #: When one of its conditions last changed.
+    changed: float = 0.0
+
+    # Of a workload, a Job or a pod.
+    #: Changes whenever its pod template does.
+    template: str = ""
+    #: A workload has rolled out, a Job has ended, or a pod is Ready. None if that was not read.
+    is_settled: bool | None = None
+    #: How one of its pods fails. It is read only for the objects that the judge asks about.
+    crash: str = ""
 
     def __str__(self) -> str:
+        """Return the name by which the API sorts a list."""
         return f"{self.namespace}/{self.name}".lstrip("/")
 
 
 @dataclass(frozen=True)
-class Sample:
-    """Some objects of one kind, by UID."""
+class Look:
+    """A sample of one check's objects, and of what they own."""
 
-    items: Mapping[str, Item]
-    #: The namespaces in which none was left out. None if none was left out anywhere.
-    whole_in: frozenset[str] | None = None
-    #: These are what the controller's own objects own.
-    is_owned: bool = False
+    #: By the API server's clock.
+    at: float
+    items: tuple[Item, ...] = ()
+    #: The kinds that the controller reconciles. The other kinds are what those own.
+    own: tuple[str, ...] = ()
+    #: Each kind that could be listed, with the last name that was read, or "" if all were.
+    ends: Mapping[str, str] = field(default_factory=dict)
 
-    def covers(self, namespace: str) -> bool:
-        return self.whole_in is None or namespace in self.whole_in
+    def get(self, uid: str) -> Item | None:
+        return self._by_uid.get(uid)
 
+    def covers(self, item: Item) -> bool:
+        """Whether the object would be in the sample if it existed."""
+        end = self.ends.get(item.kind)
+        return end is not None and (not end or str(item) <= end)
 
-#: A sample of each kind that could be listed.
-Look = Mapping[str, Sample]
+    def children_of(self, item: Item) -> Sequence[Item]:
+        return self._by_owner.get(item.uid, ())
+
+    @cached_property
+    def objects(self) -> Sequence[Item]:
+        """The controller's own."""
+        return [item for item in self.items if item.kind in self.own]
+
+    @cached_property
+    def _by_uid(self) -> Mapping[str, Item]:
+        return {item.uid: item for item in self.items}
+
+    @cached_property
+    def _by_owner(self) -> Mapping[str, Sequence[Item]]:
+        found = defaultdict(list)
+        for item in self.items:
+            found[item.owner].append(item)
+        return found
 
 
 class Stage(Enum):
-    #: The sidecar has just started. Its revision may be new, and get no trial.
+    #: The sidecar has just started, and does not know whether its revision has been judged.
     START = auto()
-    BEFORE_TRIAL = auto()
+    #: The revision is still to lead.
+    BEFORE = auto()
     TERM = auto()
+    #: The revision has failed, and no old pod leads yet.
+    HANDING_BACK = auto()
     CONTROL = auto()
+    #: The failure stands, unless the objects recover or the account gains a right.
+    FAILED = auto()
 
 
 @dataclass(frozen=True)
@@ -127,9 +191,9 @@ class Errand:
     """What the jobs are to read now. Their answers name it, so that a late one is not misplaced."""
 
     stage: Stage
-    #: Counts the terms.
-    number: int
-    #: Whether that includes the objects. Only a new revision looks at them.
+    #: Tells this errand from earlier ones of its stage.
+    number: int = 0
+    #: Whether that includes the objects.
     objects: bool = field(default=True, compare=False)
 
 
@@ -140,28 +204,3 @@ class Row:
     subject: str
     old: str
     new: str
-
-
-@dataclass(frozen=True)
-class Review:
-    """How a term compares with the old revision."""
-
-    #: Something gross and lasting.
-    worse: Failure | None = None
-    #: Why it is too early to call it no worse.
-    doubt: str = ""
-    #: The old revision can show whether it does any better.
-    has_control: bool = False
-    #: Whether it has then done as badly. None until that is known.
-    is_shared: bool | None = None
-    #: What must be read before a trial has been read.
-    is_prepared: bool = True
-    saw_work: bool = False
-    #: What was not compared, and whether new work came.
-    notes: tuple[str, ...] = ()
-    rows: tuple[Row, ...] = ()
-    #: The revision of the baseline.
-    against: str = ""
-    #: The first few objects that got worse, and workloads that were rolled.
-    objects: tuple[str, ...] = ()
-    rolled: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""For how long a new leader must stay well. A trial and `verify` share these rules."""
+"""For how long a new leader must stay well before the judge lets it pass."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -43,7 +43,11 @@ class Settling:
         """`readings` has an item for each `progress` check: None if it has read nothing."""
         all_worked = bool(readings) and all(queues and queues.all_worked for queues in readings)
         is_over = elapsed >= (self.shortest if all_worked else self.longest)
-        return is_over and not _stuck(elapsed, readings)
+        return is_over and not self.is_stuck(elapsed, readings)
+
+    @staticmethod
+    def is_stuck(elapsed: float, readings: Sequence[Queues | None]) -> bool:
+        return bool(_stuck(elapsed, readings))
 
     def stall(self, elapsed: float, readings: Sequence[Queues | None]) -> str:
         """Return why it has failed, if it has. A short time is drawn out for one slow item."""
@@ -52,6 +56,10 @@ class Settling:
                 queue = f"the queue {queues.slowest}".strip()
                 return f"{queue} has been stuck for {elapsed:.0f}s; see the controller's log"
         return ""
+
+
+#: Without a Lease there is no start of the work to wait for, but work needs a while to show.
+WITHOUT_A_LEASE = Settling(20.0, 20.0)
 
 
 def is_evidence(kind: str, *, leader_only: bool, on_failure: str) -> bool:

@@ -89,7 +89,24 @@ class Row(TypedDict):
 
 
 @_open
+class Signal(TypedDict):
+    name: str
+    state: str
+    text: str
+
+
+@_open
 class Comparison(TypedDict):
+    """The judge's result. A sidecar of 0.2.0 has none of the keys that are not required."""
+
+    result: NotRequired[str]
+    reason: NotRequired[str]
+    codes: NotRequired[list[str]]
+    final: NotRequired[bool]
+    soFar: NotRequired[str]
+    wellFor: NotRequired[float]
+    signals: NotRequired[list[Signal]]
+    changes: NotRequired[list[str]]
     against: str
     worse: str
     code: str
@@ -114,7 +131,7 @@ class Status(TypedDict):
     started: bool
     leadership: Leadership | None
     handover: Handover | None
-    #: Only with a policy that compares a release with the old revision.
+    #: Only with a `lease`, `progress`, `objects` or `finalizer` check.
     comparison: NotRequired[Comparison]
     checks: list[Check]
     phases: list[Phase]

@@ -50,6 +50,23 @@ _FIRST_SYNC = 10.0
 
 
 @dataclass(frozen=True)
+class RolloutId:
+    """One rollout of a revision. A revision that is pushed again has a higher number."""
+
+    #: The workload's UID. Empty if that is not known.
+    workload: str = ""
+    number: int = 0
+
+    def counts_for(self, present: "RolloutId") -> bool:
+        """Whether a result of this rollout holds for the one that a pod takes as the present.
+
+        That pod's view may lag, so a higher number counts too.
+        """
+        is_known = self.workload and present.workload
+        return not is_known or (self.workload == present.workload and self.number >= present.number)
+
+
+@dataclass(frozen=True)
 class Workload:
     """As one of its pods sees it. A rival is another revision that has pods, or is to have some."""
 
@@ -64,6 +81,8 @@ class Workload:
     is_complete: bool = False
     #: The oldest revision that is left has been Available. A broken first install has not.
     has_served: bool = False
+    #: That of the pod's revision.
+    rollout: RolloutId = RolloutId()
 
     @property
     def rivals(self) -> frozenset[str]:
@@ -178,6 +197,10 @@ def workload_of(
         frozenset(newer),
         is_complete=is_newest and not rivals and available > 0 and is_observed(found),
         has_served=available > 0 or found["metadata"].get("generation", 1) > 1,
+        # Its revisions have no numbers that the sidecar may read, so the generation stands in.
+        rollout=RolloutId(
+            found["metadata"]["uid"], found["metadata"].get("generation", 0) * is_newest
+        ),
     )
 
 
@@ -201,6 +224,7 @@ def _by_replica_sets(
         frozenset(each.revision for each in newer) - {own.revision},
         is_complete=is_finished and is_observed(found) and not (older or newer),
         has_served=available.get("status") == "True" or changed > oldest + _FIRST_SYNC,
+        rollout=RolloutId(found["metadata"]["uid"], sum(s.number for s in sets[place : place + 1])),
     )
 
 

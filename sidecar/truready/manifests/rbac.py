@@ -22,7 +22,9 @@ RBAC_KINDS = [
     for binding in ("", "Binding")
 ]
 
-_WATCHES = either(either(key("lease"), IS_WEBHOOK), matches("^gate$", text(key("onFailure"))))
+_IS_GATE = matches("^gate$", text(key("onFailure")))
+_COMPARES = either(key("progress"), either(key("objects"), key("finalizer")))
+_WATCHES = either(either(key("lease"), IS_WEBHOOK), either(_IS_GATE, _COMPARES))
 #: What such checks need to see the workload, whose kind and name are not known here.
 WORKLOAD_RULES = (
     Rule(["get"], "pods", when=_WATCHES),

@@ -82,9 +82,10 @@ def trial_of(pod: Json) -> str | None:
 
 def failed_trial_of(pod: Json) -> str:
     """Return why its revision has failed, or an empty text."""
-    handover = handover_of(pod)
+    handover, comparison = handover_of(pod), comparison_of(pod)
     if handover and handover["standing"] == "failed":
-        why = "; ".join(filter(None, [handover["reason"], log_of(pod)]))
+        reason = (comparison and comparison.get("reason")) or handover["reason"]
+        why = "; ".join(filter(None, [reason, log_of(pod)]))
         return f"revision {pod['revision']} failed its trial: {why}"
     return ""
 
@@ -93,10 +94,16 @@ def comparison_of(pod: Json) -> Comparison | None:
     return status.get("comparison") if (status := status_of(pod)) else None
 
 
+def judgement_of(pod: Json) -> Comparison | None:
+    """Return its judge's result, if its sidecar has a judge."""
+    comparison = comparison_of(pod)
+    return comparison if comparison and "result" in comparison else None
+
+
 def awaits_control(pod: Json) -> bool:
-    """Whether its failure may yet be withdrawn."""
-    handover = handover_of(pod)
-    return bool(handover and handover["state"] in ("Recording", "Control"))
+    """Whether it has failed, and that may yet be withdrawn."""
+    judgement = judgement_of(pod)
+    return bool(judgement and judgement["result"] == "failed" and not judgement["final"])
 
 
 def mode_of(pod: Json) -> str:

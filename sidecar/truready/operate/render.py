@@ -10,9 +10,9 @@ from click import style
 from truready.core.status import Check, Comparison, Phase
 from truready.operate.pods import (
     awaits_control,
-    comparison_of,
     failing,
     handover_of,
+    judgement_of,
     leads,
     mode_of,
     notes_of,
@@ -41,6 +41,7 @@ _PORT_FIXES = {
     "TlsTimeout": _LOGS,
 }
 _MODES = {"observing": "only observed", "suspended": "suspended"}
+_RESULT_COLOURS = {"verified": "green", "failed": "red"}
 _COLOURS = {"done": "green", "failed": "red", "running": "yellow"}
 
 
@@ -83,7 +84,7 @@ def _summary(report: Json) -> Iterator[str]:
                 "leads on trial" if handover["trial"] == "leading" else "has asked for the Lease"
             )
             yield f"Handover  {pod['name']} {doing}"
-        elif awaits_control(pod) and standing_of(pod) == "failed":
+        elif awaits_control(pod):
             yield f"Handover  {pod['name']} is tried again if the old revision now does no better"
     advice = report["advice"]
     yield from (f"{style('Warning', 'yellow')}   {text}" for text in advice["warnings"])
@@ -154,9 +155,8 @@ def _pod(pod: Json, report: Json, now: datetime, width: int) -> Iterator[str]:
         yield from (f"    {style('!', 'yellow')} {text}" for text in status["warnings"])
         yield from _timeline(status["phases"], now)
     is_newest = (report["rollout"] or {}).get("revision") in (None, pod["revision"])
-    # Only a revision's first term is compared, and so has notes.
-    if is_newest and (comparison := comparison_of(pod)) and comparison["notes"]:
-        yield from _comparison(comparison)
+    if is_newest and (judgement := judgement_of(pod)) and judgement["signals"]:
+        yield from _comparison(judgement)
     for log in pod.get("logs", []):
         when = ", before it exited" if log["exited"] else ""
         yield f"    the end of the log of {log['container']}{when}:"
@@ -170,11 +170,12 @@ def _comparison(comparison: Comparison) -> Iterator[str]:
     for number, (subject, old, new) in enumerate(table if comparison["rows"] else []):
         line = f"    {subject:{left}}  {old:{middle}}  {new}"
         yield line if number else style(line, bold=True)
-    if comparison["worse"]:
-        yield f"    {style('worse', 'red')}: {comparison['worse']}"
+    result = comparison["result"]
+    yield f"    {style(result, _RESULT_COLOURS.get(result))}:"
+    for signal in comparison["signals"]:
+        yield f"      {signal['name']} ({signal['state']}): {signal['text']}"
     yield from (f"    got worse: {name}" for name in comparison["objects"])
-    yield from (f"    rolled: {name}" for name in comparison["rolled"])
-    yield from (f"    - note: {note}" for note in comparison["notes"])
+    yield from (f"    meanwhile: {change}" for change in comparison["changes"])
 
 
 def _fix(check: Check, pod: Json, report: Json) -> str:

@@ -39,7 +39,7 @@ async def gather(api: Api, target: Target, *, logs: bool = False, has_failed: bo
             raise InputError(f"there are no {target} in {namespace}")
     else:
         owner = await api.get(target.path(namespace))
-        rollout = rollout_of(owner) | await _revisions(api, owner)
+        rollout = rollout_of(owner) | await revisions_of(api, owner)
         pods = await pods_of(api, owner)
     turns = asyncio.Semaphore(_AT_ONCE)
 
@@ -56,8 +56,6 @@ async def gather(api: Api, target: Target, *, logs: bool = False, has_failed: bo
     report: Json = {"target": str(target), "namespace": namespace, "rollout": rollout}
     if pods and not any(pod["status"] for pod in described):
         report["lease"] = await traces.lease_of(api, pods[0])
-        if owner and rollout:
-            rollout["isFinal"] = await traces.has_final_verdict(api, owner, rollout["revision"])
 
     async def read_logs(pod: Json, found: Json) -> None:
         is_blamed = has_failed and found in newest_pods(report | {"pods": described})
@@ -143,7 +141,7 @@ def rollout_of(owner: Json) -> Json:
     return {"state": state, "observed": is_seen, "failure": failure, **counts}
 
 
-async def _revisions(api: Api, owner: Json) -> Json:
+async def revisions_of(api: Api, owner: Json) -> Json:
     """Return the newest revision, and all those that have a ReplicaSet."""
     kind, metadata = KINDS[owner["kind"]], owner["metadata"]
     if not kind.number_key:

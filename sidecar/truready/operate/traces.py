@@ -4,7 +4,6 @@ import contextlib
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from truready.core import stalling
 from truready.core.election.record import MARK, entries_of
 from truready.core.pod import revision_of
 from truready.core.policy.lease_options import ANY_LEASE, LeaseOptions
@@ -83,12 +82,6 @@ def _action(probe: Json) -> str:
     return f"on port {dialled['port']}" if dialled else "a command"
 
 
-async def has_final_verdict(api: Api, workload: Json, revision: str | None) -> bool:
-    """Whether a sidecar has said, by an Event on the workload, that the revision has failed."""
-    events = await _events(api, workload, f"source=truready,reason={stalling.EVENT_REASON}")
-    return any(stalling.revision_in(event.get("message", "")) == revision for event in events)
-
-
 async def _events(api: Api, about: Json, fields: str) -> list[Json]:
     own, found = about["metadata"], []
     query = {"fieldSelector": f"involvedObject.uid={own['uid']},{fields}"}
@@ -123,7 +116,7 @@ def _describe(lease: Json, check: LeaseOptions) -> Json:
         "name": lease["metadata"]["name"],
         "holder": LeaseRecord.of(lease).holder,
         "hasHandover": bool(check.handover),
-        "revisions": [vars(entry) | {"standing": str(entry.standing)} for entry in entries],
+        "revisions": [entry.shown | {"isFinal": not entry.is_open} for entry in entries],
     }
 
 

@@ -1,4 +1,4 @@
-"""`truready verify`: waits until a release has shown that it works."""
+"""`truready verify`: waits for the judge's result of a release, and for its rollout."""
 
 import asyncio
 import contextlib
@@ -11,17 +11,20 @@ from typing import Any
 
 import click
 
-from truready.core import status as model
-from truready.core.settling import Queues, Settling, is_evidence
+from truready.core.election.record import VERIFIED_CODE
+from truready.core.judgement import Ruling
+from truready.core.settling import WITHOUT_A_LEASE
 from truready.errors import InputError
+from truready.operate import verdicts
 from truready.operate.advice import way_back, why_wait
 from truready.operate.asking import FORBIDDEN, NO_SIDECAR
 from truready.operate.crashes import Crashes
 from truready.operate.pods import (
     awaits_control,
     checks_of,
-    comparison_of,
     failed_trial_of,
+    handover_of,
+    judgement_of,
     leads,
     log_of,
     newest_pods,
@@ -38,7 +41,6 @@ from truready_controller.kube.api import Api
 from truready_controller.kube.errors import ApiError, Unanswered
 
 _PERIOD = 1.0
-_USUAL_SETTLING = 20.0
 _NO_LEASE = {"NoLeaseFound", "SeveralLeases"}
 #: The old revision must be Available for this long, since a failed probe may be on its way.
 _STEADY = 2.0
@@ -52,24 +54,47 @@ class ReleaseFailed(Exception):
     pass
 
 
+@dataclass(frozen=True)
+class Pass:
+    """How a release has passed."""
+
+    is_verified: bool
+    reason: str
+    changes: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        said = "and verified" if self.is_verified else "but unverified"
+        changes = f" Meanwhile, {'; '.join(self.changes)}." if self.changes else ""
+        return f"is rolled out, {said}: {self.reason}.{changes}"
+
+
 class Verifier:
-    """Takes successive reports, with the time passed in."""
+    """Takes successive reports, with the time passed in. The sidecar's judge decides."""
 
     def __init__(
-        self, settle: float | None, excused: Collection[str] = (), *, rolls_back: bool = False
+        self,
+        settle: float | None,
+        excused: Collection[str] = (),
+        *,
+        allowed: Collection[str] = (),
+        rolls_back: bool = False,
     ) -> None:
-        """`excused` names checks that do not count. A rollback need wait for no old pod."""
+        """`excused` names checks, and `allowed` the judge's codes, that do not count.
+
+        A rollback need wait for no old pod.
+        """
         self._settle, self._excused, self._rolls_back = settle, excused, rolls_back
+        self._allowed = allowed
         self._crashes = Crashes()
-        self._term: object = None
-        self._since = 0.0
         self._safe_since = math.inf
         #: Whether the last obstacle is only that something cannot be seen.
         self.cannot_tell = False
-        #: The failed trial or the crash loop in the last report, if it had one.
+        #: The failure or the crash loop in the last report, if it had one.
         self.failure = ""
-        #: If all that is left is to outlast a cache's timeout: for how long all has been well.
-        self.well_for = 0.0
+        #: The revision that is held only for what is allowed, if the last report had one.
+        self.to_promote = ""
+        #: Set if the release has passed, or if all that is left is to outlast a cache's timeout.
+        self.passed: Pass | None = None
 
     def forgive_crashes(self) -> None:
         """Count no crash so far, since something that the pods may need is still starting."""
@@ -77,8 +102,7 @@ class Verifier:
 
     def obstacle(self, report: Json, now: float) -> str:
         """Return what is in the way, or an empty text. Raises ReleaseFailed or InputError."""
-        term, self._term = self._term, None
-        self.cannot_tell, self.failure, self.well_for = False, "", 0.0
+        self.cannot_tell, self.failure, self.to_promote, self.passed = False, "", "", None
         rollout = report["rollout"]
         if not rollout["observed"]:
             return "Kubernetes has not yet taken up the change"
@@ -91,11 +115,8 @@ class Verifier:
         for pod in pods:
             if pod["unknownCode"] in (NO_SIDECAR, FORBIDDEN):
                 raise InputError(f"cannot verify {pod['name']}: {pod['unknown']}")
-            if failed_trial_of(pod):
-                self.failure = failed_trial_of(pod)
-                if any(map(awaits_control, pods)):
-                    return f"{self.failure}; that is final unless the old revision does no better"
-                return self._fail_once_safe(self.failure, report, now)
+            if obstacle := self._after_a_failure(pod, report, now):
+                return obstacle
         if crash:
             self.failure = crash
             return self._fail_once_safe(crash, report, now)
@@ -108,25 +129,52 @@ class Verifier:
             return f"{pod['name']}: {_doubt(pod)}"
         if rollout["state"] != "complete" or not pods:
             return _state_of(rollout)
-        for pod in pods:
-            if (comparison := comparison_of(pod)) and comparison["worse"]:
-                raise ReleaseFailed(f"{pod['name']} does worse than before: {comparison['worse']}")
-        for pod in pods:
-            if (comparison := comparison_of(pod)) and comparison["doubt"]:
-                return f"{pod['name']} is being compared: {comparison['doubt']}"
-        if not pods[0]["status"]["leadership"]:
+        if pods[0]["status"]["leadership"]:
+            # With `lease: "*"` there may be no election, and then every pod works.
+            unled = [pod for pod in pods if _NO_LEASE & {*warnings_of(pod).values()}]
+            if not (working := list(filter(leads, pods)) or unled):
+                return "no pod of the new revision leads yet"
+        else:
+            working = pods
+        return self._by_the_judge(working[0], pods)
+
+    def _after_a_failure(self, pod: Json, report: Json, now: float) -> str:
+        """Return an empty text unless the pod's revision has failed, for what is not allowed."""
+        judgement, failure = judgement_of(pod), failed_trial_of(pod)
+        if judgement and judgement["result"] == Ruling.FAILED:
+            failure = failure or f"{pod['name']} does worse than before: {judgement['reason']}"
+            is_allowed = {*judgement["codes"]} <= {*self._allowed}
+            if is_allowed and pod["ready"]:
+                return ""
+            if is_allowed and handover_of(pod):
+                self.to_promote = pod["revision"]
+                return f"{failure}; that is allowed, so it is promoted"
+        self.failure = failure
+        if awaits_control(pod):
+            return f"{failure}; that is final unless the old revision does no better"
+        return failure and self._fail_once_safe(failure, report, now)
+
+    def _by_the_judge(self, pod: Json, pods: Sequence[Json]) -> str:
+        """`pod` does the work. Another of the `pods` may have had the trial, and its details."""
+        if not (judgement := judgement_of(pod)):
+            self.passed = Pass(False, "its checks pass, but none of them shows its work")
             return ""
-        # With `lease: "*"` there may be no election, and then any pod stands for the leader.
-        unled = (pod for pod in pods if _NO_LEASE & {*warnings_of(pod).values()})
-        if not (leader := next(filter(leads, pods), None) or next(unled, None)):
-            return "no pod of the new revision leads yet"
-        if standing_of(leader) == "proven":
-            return ""
-        # With no trial behind it, a leader must last: one that crashes can look well for a moment.
-        self._term = (leader["status"]["leadership"]["holder"], leader["restarts"])
-        if self._term != term:
-            self._since = now
-        return self._settling(leader, now - self._since)
+        result, reason, well_for = judgement["result"], judgement["reason"], judgement["wellFor"]
+        subject = pod["name"] + (" leads" if leads(pod) else " runs")
+        settle = None if standing_of(pod) == "proven" else self._settle
+        changes = max((j["changes"] for j in map(judgement_of, pods) if j), key=len)
+        if result == Ruling.WATCHING:
+            if judgement["soFar"] and well_for >= (
+                WITHOUT_A_LEASE.shortest if settle is None else settle
+            ):
+                reason_so_far = f"it has stayed well for {well_for:.0f}s; {judgement['soFar']}"
+                self.passed = Pass(False, reason_so_far, changes)
+            return "" if self.passed and settle is not None else f"{subject}, but {reason}"
+        if settle is not None and well_for < settle:
+            return f"{subject}, but it must stay well for {settle:g}s"
+        allowed = "this was allowed: " if result == Ruling.FAILED else ""
+        self.passed = Pass(result == Ruling.VERIFIED, allowed + reason, changes)
+        return ""
 
     def _by_the_record(self, entry: Json, report: Json) -> str:
         """No sidecar can be asked, but the Lease has the verdict of the revision's trial."""
@@ -135,13 +183,19 @@ class Verifier:
             logs = [log_of(pod) for pod in report["pods"] if pod["revision"] == entry["revision"]]
             why = "; ".join([entry["reason"], *filter(None, logs[:1])])
             self.failure = f"revision {entry['revision']} failed its trial: {why}"
-            if rollout["isFinal"] and (self._rolls_back or not why_wait(report)):
+            if entry["code"] in self._allowed:
+                self.to_promote = entry["revision"]
+            elif entry["isFinal"] and (self._rolls_back or not why_wait(report)):
                 raise ReleaseFailed(self.failure)
             return f"{self.failure}; that may yet be withdrawn, or it is not yet safe to push"
         if rollout["state"] != "complete":
             return _state_of(rollout)
-        self.cannot_tell = entry["standing"] != "proven"
-        return "no sidecar can be asked, and the Lease shows no proof" if self.cannot_tell else ""
+        if entry["standing"] != "proven":
+            self.cannot_tell = True
+            return "no sidecar can be asked, and the Lease shows no proof"
+        reason = entry["reason"] or "the Lease records it as proven"
+        self.passed = Pass(entry["code"] == VERIFIED_CODE, f"{reason}; no sidecar could be asked")
+        return ""
 
     def _fail_once_safe(self, failure: str, report: Json, now: float) -> str:
         """A pipeline pushes its next release as soon as this one is reported."""
@@ -150,25 +204,6 @@ class Verifier:
         if self._rolls_back or now - self._safe_since >= _STEADY:
             raise ReleaseFailed(failure)
         return f"{failure}; it is not yet safe to push" + (f": {wait}" if wait else "")
-
-    def _settling(self, leader: Json, elapsed: float) -> str:
-        checks = checks_of(leader)
-        has_evidence = any(
-            is_evidence(c["kind"], leader_only=c["leaderOnly"], on_failure=c["onFailure"])
-            for c in checks
-        )
-        settling = Settling.of(self._settle, _USUAL_SETTLING, has_evidence=has_evidence)
-        readings = [_queues(check["queues"]) for check in checks if check["kind"] == "progress"]
-        subject = leader["name"] + (" leads" if leads(leader) else " runs")
-        if stall := settling.stall(elapsed, readings):
-            raise ReleaseFailed(f"{subject}, but {stall}")
-        if settling.is_passed(elapsed, readings):
-            return ""
-        if Settling(settling.shortest, settling.shortest).is_passed(elapsed, readings):
-            self.well_for = elapsed
-        if elapsed >= settling.longest:
-            return f"{subject}, but one of its queues has not moved yet"
-        return f"{subject}, and must stay well for {settling.longest:g}s"
 
 
 def _recorded(report: Json) -> Json | None:
@@ -188,33 +223,10 @@ def _state_of(rollout: Json) -> str:
     return f"the rollout is {rollout['state']}: {counts}"
 
 
-def _queues(shown: model.Queues | None) -> Queues | None:
-    if shown is None:
-        return None
-    return Queues(shown["allWorked"], shown["slowest"], shown["stuckFor"], shown["within"])
-
-
 def _doubt(pod: Json) -> str:
     """Return why this pod cannot be judged, or an empty text."""
     is_stale = any(check["stale"] for check in checks_of(pod))
     return "the API has not confirmed its checks" if is_stale else str(pod["unknown"])
-
-
-def outcome(report: Json, well_for: float) -> str:
-    """Say what was seen of a release that has not failed."""
-    pods = [pod for pod in report["pods"] if not pod["leaving"]]
-    comparisons = list(filter(None, map(comparison_of, pods)))
-    notes = dict.fromkeys(note for comparison in comparisons for note in comparison["notes"])
-    if report.get("lease"):
-        said = "the Lease records it as proven. No sidecar could be asked."
-    elif well_for:
-        said = f"has stayed well for {well_for:.0f}s."
-    elif any(comparison["sawWork"] for comparison in comparisons):
-        said = "works."
-    else:
-        said = "its checks pass. No work was seen."
-        notes.pop("no new work was seen", None)
-    return " ".join([said, *(f"{note[0].upper()}{note[1:]}." for note in notes)])
 
 
 @dataclass(frozen=True)
@@ -224,6 +236,7 @@ class Conclusion:
     notes: Sequence[str] = ()
     #: The last one. Empty if there never was one.
     report: Json = field(default_factory=dict)
+    is_verified: bool = False
 
 
 async def verify(access: Access, target: Target, timeout: float, settle: float | None) -> bool:
@@ -257,11 +270,13 @@ async def follow(
     began, refused_since, report = time.monotonic(), math.inf, dict[str, Any]()
     stages = Stages(timeout)
     while True:
-        well_for, reading = 0.0, dict[str, Any]()
+        passed, reading = None, dict[str, Any]()
         try:
             report = reading = await _read(api, target, began + timeout - time.monotonic())
             obstacle = verifier.obstacle(report, time.monotonic())
-            cannot_tell, well_for, refused_since = verifier.cannot_tell, verifier.well_for, math.inf
+            cannot_tell, passed, refused_since = verifier.cannot_tell, verifier.passed, math.inf
+            if verifier.to_promote:
+                await verdicts.promote(api, target, verifier.to_promote)
         except Unanswered as error:
             obstacle, cannot_tell = verifier.failure or str(error), not verifier.failure
             if error.status == HTTPStatus.UNAUTHORIZED and cannot_tell:
@@ -273,11 +288,10 @@ async def follow(
             return Conclusion(False, text, report=report)
         waited = time.monotonic() - began
         # A timeout that is shorter than the default settling is no fault of the release.
-        if not obstacle or (waited >= timeout and well_for):
+        if passed and (not obstacle or waited >= timeout):
             notes = list(dict.fromkeys(note for pod in report["pods"] for note in notes_of(pod)))
             notes += [f"the time ran out early; {obstacle}"] if obstacle else []
-            text = f"{target} is rolled out, and {outcome(report, well_for if obstacle else 0)}"
-            return Conclusion(True, text, notes, report)
+            return Conclusion(True, f"{target} {passed}", notes, report, passed.is_verified)
         if waited >= timeout and cannot_tell:
             raise InputError(f"cannot tell whether {target} works: {obstacle}")
         if waited >= timeout:

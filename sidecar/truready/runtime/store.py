@@ -16,10 +16,11 @@ from truready.core.election.handover import HandoverStatus
 from truready.core.election.lease import LeaseStatus
 from truready.core.evaluator import Evaluator
 from truready.core.events import Event, PhaseDetail, Stopping
+from truready.core.judge.judge import Judge
+from truready.core.judgement import Judgement
 from truready.core.pod import Peer
 from truready.core.settling import Queues
 from truready.core.verdict import Result, Verdict
-from truready.core.work.comparison import Comparison
 from truready.runtime.state_file import StateFile
 
 log = logging.getLogger("truready")
@@ -97,9 +98,13 @@ class Store:
         return handover.status if (handover := self._evaluator.handover) else None
 
     @property
-    def comparison(self) -> Comparison | None:
+    def judge(self) -> Judge | None:
         """Jobs only read from it."""
-        return self._evaluator.comparison
+        return self._evaluator.judge
+
+    @property
+    def judgement(self) -> Judgement | None:
+        return self._evaluator.judgement
 
     @property
     def old_pods(self) -> list[Peer] | None:

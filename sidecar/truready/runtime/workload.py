@@ -35,13 +35,13 @@ _LONGEST_RETRY = 60.0
 def jobs(policy: Policy, context: Context) -> Iterator[Job]:
     """Outside a pod there is no workload, so only what cannot do without one asks."""
     lease = policy.lease
-    is_of_use = context.pod.uid and (lease or policy.has_gate)
+    is_of_use = context.pod.uid and (lease or policy.has_gate or policy.compares)
     if context.cluster and (policy.acts_on_pods or policy.asks_old_pods or is_of_use):
         writer = VerdictWriter(context) if context.store.handover else None
         yield Job([], WorkloadWatcher(policy, context, writer).run)
         if writer:
             yield Job([], writer.run)
-    elif lease:
+    elif lease or policy.compares:
         context.store.post(events.WorkloadSeen(Workload("")))
 
 

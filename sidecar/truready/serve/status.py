@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from truready import __version__
 from truready.core import status as model
 from truready.core.election.handover import HandoverStatus
-from truready.core.evidence import Review
+from truready.core.judgement import Judgement, Ruling, Seen
 from truready.core.policy.model import Policy
 from truready.core.settling import Queues
 from truready.core.verdict import ProbeName, Result
@@ -69,22 +69,36 @@ def status(store: Store, policy: Policy, settings: Settings) -> model.Status:
         "warnings": [warning.reason for warning in verdict.warnings],
         "warningCodes": [warning.code for warning in verdict.warnings],
     }
-    if store.comparison:
-        shown["comparison"] = _comparison(store.comparison.review)
+    if store.judge and store.judgement:
+        since = store.judge.well_since
+        well_for = 0.0 if since is None else store.clock.monotonic() - since
+        shown["comparison"] = _comparison(store.judgement, well_for)
     return shown
 
 
-def _comparison(review: Review) -> model.Comparison:
+def _comparison(judgement: Judgement, well_for: float) -> model.Comparison:
+    result, reason = judgement.result, one_line(judgement.reason)
+    seen = [each for each in judgement.observations if each.text]
     return {
-        "against": one_line(review.against),
-        "worse": one_line(review.worse.reason) if review.worse else "",
-        "code": review.worse.code if review.worse else "",
-        "doubt": one_line(review.doubt),
-        "sawWork": review.saw_work,
-        "notes": [one_line(note) for note in review.notes],
-        "rows": [{"subject": one_line(r.subject), "old": r.old, "new": r.new} for r in review.rows],
-        "objects": [one_line(name) for name in review.objects],
-        "rolled": [one_line(name) for name in review.rolled],
+        "result": result,
+        "reason": reason,
+        "codes": [one_line(code) for code in judgement.codes],
+        "final": judgement.is_final and result is not Ruling.WATCHING,
+        "soFar": one_line(judgement.so_far),
+        "wellFor": round(well_for, 1),
+        "signals": [{"name": e.signal, "state": e.seen, "text": one_line(e.text)} for e in seen],
+        "changes": [one_line(change) for change in judgement.changes],
+        "against": one_line(judgement.against),
+        "worse": reason if result is Ruling.FAILED else "",
+        "code": one_line("".join(judgement.codes[:1])),
+        "doubt": reason if result is Ruling.WATCHING else "",
+        "sawWork": result is Ruling.VERIFIED or any(each.is_work for each in seen),
+        "notes": [one_line(e.text) for e in seen if e.seen in (Seen.NOTHING, Seen.INCONCLUSIVE)],
+        "rows": [
+            {"subject": one_line(r.subject), "old": r.old, "new": r.new} for r in judgement.rows
+        ],
+        "objects": [one_line(name) for name in judgement.objects],
+        "rolled": [one_line(name) for name in judgement.restarted],
     }
 
 

@@ -105,7 +105,7 @@ objects:
     "guess": {"type": "boolean"}
     "objects": {"description": "plural[.group]/version, as in tasks.example.com/v1", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)$", "type": "string"}
     "also": {"items": {"description": "plural[.group]/version, as in tasks.example.com/v1", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)$", "type": "string"}, "maxItems": 23, "type": "array"}
-    "owns": {"items": {"description": "plural[.group]/version, as in tasks.example.com/v1", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)$", "type": "string"}, "maxItems": 8, "type": "array"}
+    "owns": {"items": {"description": "plural[.group]/version, as in tasks.example.com/v1", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)$", "type": "string"}, "maxItems": 12, "type": "array"}
     "namespaces": {"anyOf": [{"items": {"description": "a namespace's name, or \"*\" for all", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?|\\*)$", "type": "string"}, "maxItems": 64, "minItems": 1, "type": "array"}, {"type": "null"}]}
     "within": {"description": "a duration such as 1m30s", "pattern": "^(([0-9]{1,9}(?:\\.[0-9]{1,9})?)(ms|s|m|h)){1,4}$", "type": "string"}
 finalizer:

@@ -185,7 +185,7 @@
       "namespaces" (or (dig "namespace" "" $check) $home)) }}
   {{- end }}
 {{- end }}
-  {{- if (or (or (dig "lease" "" $check) (or (dig "configurations" "" $check) (dig "conversions" "" $check))) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
+  {{- if (or (or (dig "lease" "" $check) (or (dig "configurations" "" $check) (dig "conversions" "" $check))) (or (regexMatch "^gate$" (print (dig "onFailure" "" $check))) (or (dig "progress" "" $check) (or (dig "objects" "" $check) (dig "finalizer" "" $check))))) }}
     {{- include "truready.rule" (dict
       "verbs" (list "get")
       "resource" "pods"
@@ -193,7 +193,7 @@
       "names" (list)
       "namespaces" $home) }}
   {{- end }}
-  {{- if (or (or (dig "lease" "" $check) (or (dig "configurations" "" $check) (dig "conversions" "" $check))) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
+  {{- if (or (or (dig "lease" "" $check) (or (dig "configurations" "" $check) (dig "conversions" "" $check))) (or (regexMatch "^gate$" (print (dig "onFailure" "" $check))) (or (dig "progress" "" $check) (or (dig "objects" "" $check) (dig "finalizer" "" $check))))) }}
     {{- include "truready.rule" (dict
       "verbs" (list "get" "list")
       "resource" "replicasets.apps"
@@ -201,7 +201,7 @@
       "names" (list)
       "namespaces" $home) }}
   {{- end }}
-  {{- if (or (or (dig "lease" "" $check) (or (dig "configurations" "" $check) (dig "conversions" "" $check))) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
+  {{- if (or (or (dig "lease" "" $check) (or (dig "configurations" "" $check) (dig "conversions" "" $check))) (or (regexMatch "^gate$" (print (dig "onFailure" "" $check))) (or (dig "progress" "" $check) (or (dig "objects" "" $check) (dig "finalizer" "" $check))))) }}
     {{- include "truready.rule" (dict
       "verbs" (list "get" "list" "watch")
       "resource" "deployments.apps"
@@ -209,7 +209,7 @@
       "names" (list)
       "namespaces" $home) }}
   {{- end }}
-  {{- if (or (or (dig "lease" "" $check) (or (dig "configurations" "" $check) (dig "conversions" "" $check))) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
+  {{- if (or (or (dig "lease" "" $check) (or (dig "configurations" "" $check) (dig "conversions" "" $check))) (or (regexMatch "^gate$" (print (dig "onFailure" "" $check))) (or (dig "progress" "" $check) (or (dig "objects" "" $check) (dig "finalizer" "" $check))))) }}
     {{- include "truready.rule" (dict
       "verbs" (list "get" "list" "watch")
       "resource" "statefulsets.apps"
@@ -217,7 +217,7 @@
       "names" (list)
       "namespaces" $home) }}
   {{- end }}
-  {{- if (or (or (dig "lease" "" $check) (or (dig "configurations" "" $check) (dig "conversions" "" $check))) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
+  {{- if (or (or (dig "lease" "" $check) (or (dig "configurations" "" $check) (dig "conversions" "" $check))) (or (regexMatch "^gate$" (print (dig "onFailure" "" $check))) (or (dig "progress" "" $check) (or (dig "objects" "" $check) (dig "finalizer" "" $check))))) }}
     {{- include "truready.rule" (dict
       "verbs" (list "get" "list" "watch")
       "resource" "daemonsets.apps"
@@ -225,7 +225,7 @@
       "names" (list)
       "namespaces" $home) }}
   {{- end }}
-  {{- if (or (or (dig "lease" "" $check) (or (dig "configurations" "" $check) (dig "conversions" "" $check))) (regexMatch "^gate$" (print (dig "onFailure" "" $check)))) }}
+  {{- if (or (or (dig "lease" "" $check) (or (dig "configurations" "" $check) (dig "conversions" "" $check))) (or (regexMatch "^gate$" (print (dig "onFailure" "" $check))) (or (dig "progress" "" $check) (or (dig "objects" "" $check) (dig "finalizer" "" $check))))) }}
     {{- include "truready.rule" (dict
       "verbs" (list "get" "list" "watch")
       "resource" "rollouts.argoproj.io"

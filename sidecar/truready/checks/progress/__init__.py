@@ -6,8 +6,8 @@ from truready.core.policy.check import Check
 from truready.core.policy.rules import Rule, either, key, matches, url_path
 from truready.core.policy.values import Duration, OnFailure, Url, without_query
 from truready.core.work.exposition import QueueMetrics
-from truready.runtime.baselines import BASELINE_RULE
 from truready.runtime.jobs import Context, Job
+from truready.runtime.judging import BASELINE_RULE
 
 #: The server's certificate is not verified, so the token never leaves the pod.
 _SENDS_TOKEN = matches(

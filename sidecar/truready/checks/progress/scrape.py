@@ -31,7 +31,7 @@ async def _poll(check: ProgressCheck, context: Context) -> None:
     url, retries = in_pod(check.progress, context.pod), Retries(check, store)
 
     def is_counting() -> bool:
-        return store.comparison is not None and store.comparison.is_counting
+        return store.judge is not None and store.judge.is_counting
 
     async with open_session({"Accept": "text/plain;version=0.0.4"}) as session:
         while True:

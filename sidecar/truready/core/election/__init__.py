@@ -17,9 +17,9 @@ annotations, which each writes under `resourceVersion`.
 A revision *needs proof* while there is an older rival that works. Its pods are then NotReady, so
 Kubernetes keeps the old ones. One of them *reserves* the Lease, which makes the old leader let go,
 and leads on *trial*. If it stays well through its *probation*, the record calls the revision
-proven. If not, or if `core.work` finds its work worse than the old revision's, it is recorded as
+proven. If not, or if `core.judge` finds its work worse than the old revision's, it is recorded as
 failed, and *barred* so that an old pod leads again. That pod's term is the *control*: if it goes no
-better, the verdict is withdrawn, once.
+better, the verdict is withdrawn, at most twice. A verdict holds for one rollout of the revision.
 
 A reservation and a bar are *holds*. An elector obeys them, or an admission policy (the *fence*)
 makes it. Every hold lapses by itself, so a sidecar that dies locks nobody out.

@@ -11,10 +11,17 @@ from truready.core import events
 from truready.core.election import trial
 from truready.core.election.actions import Action, PatchLease, ProbeApi, ProbeFence, ReadPod
 from truready.core.election.lease import LeaseView
-from truready.core.election.record import SKIPPED_CODE, Entry, Record, Standing, new_hold
+from truready.core.election.record import (
+    RETURNED_CODE,
+    SKIPPED_CODE,
+    Entry,
+    Record,
+    Standing,
+    new_hold,
+    served_before,
+)
 from truready.core.election.trial import (
     Confirming,
-    Control,
     Failed,
     Health,
     Inputs,
@@ -32,6 +39,7 @@ from truready.core.health.checkpoint import Checkpoint
 from truready.core.pod import Peer, PodFacts, unix_time
 from truready.core.policy.model import Policy
 from truready.core.verdict import Failure, Role
+from truready.core.workload import RolloutId
 from truready.settings import Pod
 from truready_controller.kube.holds import Hold
 from truready_controller.text import one_line
@@ -108,7 +116,7 @@ class Handover:
         #: By each `tls` check that has compared: what the old pods cannot serve, if anything.
         self._old_pods_lack: dict[str, str] = {}
         self._awaits_comparison = False
-        self._recovering_since = self._failed_since = self._wanted_since = math.inf
+        self._recovering_since = self._wanted_since = math.inf
         self._fenced_at = -math.inf
         #: Why the handover's last request failed, if it did.
         self._refusal: Failure | None = None
@@ -120,6 +128,8 @@ class Handover:
         self._is_out = False
         #: The pod that its reservation passes to when its trial has ended.
         self._successor = ""
+        #: The revision that this rollout has had to replace.
+        self._replaces = ""
 
     def take(self, event: Event, now: float) -> None:
         """The `LeaseView` must have been given the event first."""
@@ -129,6 +139,10 @@ class Handover:
                 self._see_lease(event, now)
             case events.LeaseUnread():
                 self._see_gap(lease.unread_since, now)
+            case events.WorkloadSeen(workload):
+                self.record.see_rollout(workload.rollout)
+            case events.WorkloadRefused():
+                self.record.see_rollout(self.record.rollout or RolloutId())
             case events.PodSeen(facts, asked_at):
                 self._pod, self._pod_read_at = facts, max(self._pod_read_at, asked_at)
             case events.ApiProbed():
@@ -164,7 +178,6 @@ class Handover:
         self._signals &= {Signal.STOPPING}
         if verdict:
             self._verdicts[verdict] += 1
-        self._failed_since = min(self._failed_since, now) if self.record.failed else math.inf
         self._choose_successor(before, verdict)
         self._is_out = self._must_stay_out()
 
@@ -189,11 +202,11 @@ class Handover:
         return is_recording or self.record.proven
 
     @property
-    def control(self) -> float | None:
-        """During a control: for how many seconds an old pod has led."""
-        if not isinstance(self.state, Control):
-            return None
-        return self._lease.clock - self.state.since if self.state.leader else 0.0
+    def old_term(self) -> str:
+        """Tells one term of a protected pod from another. Empty unless such a pod leads."""
+        lease = self._lease
+        is_old = lease.record and lease.pod_of(lease.holder) in self._protected_pods
+        return f"{lease.holder} {lease.record.acquired}" if is_old and lease.record else ""
 
     @property
     def status(self) -> HandoverStatus:
@@ -217,15 +230,10 @@ class Handover:
 
     @property
     def _is_final(self) -> bool:
-        """Only the pod that had the trial knows of its control. Its siblings wait that out."""
-        workload = self._lease.workload
-        if not (isinstance(self.state, Failed) and self.needs_proof and workload):
+        workload, entry = self._lease.workload, self.record.entry
+        if not (entry and self.record.failed and self.needs_proof and workload):
             return False
-        if self._is_suspended or workload.newer:
-            return False
-        is_alone = len(workload.pods_of([self.record.revision])) == 1
-        is_over = self._now - self._failed_since > trial.longest_control(self._lease.duration)
-        return bool(self._verdicts["failed"]) or is_alone or is_over
+        return not (entry.is_open or self._is_suspended or workload.newer)
 
     # Whether there is anything to protect.
 
@@ -262,6 +270,13 @@ class Handover:
         workload, record = self._lease.workload, self.record
         if not (workload and self._lease.known):
             return
+        older = [entry for revision in workload.older if (entry := record.entry_of(revision))]
+        if not record.entry and any(e.is_trusted and e.replaces == record.revision for e in older):
+            record.entry = served_before(record.revision)
+        if record.entry and record.entry.code == RETURNED_CODE:
+            self._replaces = ""  # what was rolled back needs a trial again
+        elif protected := self.protected_revisions:
+            self._replaces = max(protected, key=lambda revision: len(workload.pods_of([revision])))
         is_first = is_ready and not (workload.older or record.entry)
         self.is_incumbent |= workload.is_complete or is_first
         if self.is_incumbent and record.entry and not record.entry.is_trusted:
@@ -296,7 +311,7 @@ class Handover:
 
     @property
     def _may_ask(self) -> bool:
-        if not self.wants_trial or self._awaits_comparison or not self._health.review.is_prepared:
+        if not self.wants_trial or self._awaits_comparison or not self._health.advice.is_prepared:
             return False
         is_its_turn = self._is_reserved_for_me or not (self._waits_for or self._awaits_list)
         return self._mode != "forced" or bool(self._is_fence_in_force and is_its_turn)
@@ -351,7 +366,7 @@ class Handover:
         )
 
     @property
-    def _has_failed(self) -> bool:
+    def has_failed(self) -> bool:
         if isinstance(self.state, Recording):
             return self.state.entry.standing is Standing.FAILED
         return self.record.failed
@@ -385,7 +400,7 @@ class Handover:
         return [bar for bar in self.record.holds.bars(now) if bar.who in names]
 
     def _bars(self, now: float, wall: float) -> list[Hold]:
-        own, who = self._own_bars(now), self._pod.prefix if self._has_failed else self._name
+        own, who = self._own_bars(now), self._pod.prefix if self.has_failed else self._name
         others = [bar for bar in self.record.holds.bars(now) if bar not in own]
         if not self._is_out:
             return others
@@ -397,7 +412,7 @@ class Handover:
             return self.record.holds.bars(now)
         bar = kept or new_hold(who, self._mode, _BAR_SECONDS, wall)
         # If there are too many the first are dropped, so a whole revision's goes last.
-        return [*others, bar] if self._has_failed else [bar, *others]
+        return [*others, bar] if self.has_failed else [bar, *others]
 
     def _reservation(self, now: float, wall: float) -> Hold | None:
         """The fence compares a hold with each write's time, so it goes by the others' clock."""
@@ -407,7 +422,7 @@ class Handover:
         if present and not is_mine:
             has_won = lease.renewing and present.covers(lease.holder)
             return (
-                None if present.who == self._successor and has_won and self._has_failed else present
+                None if present.who == self._successor and has_won and self.has_failed else present
             )
         if self._is_suspended:
             return None
@@ -421,7 +436,7 @@ class Handover:
             return new_hold(self._name, self._mode, 2 * lease.duration, theirs)
         if is_mine and self._successor:
             # After a failure the Lease may have to expire first.
-            seconds = lease.duration * (2 if self._has_failed else 1)
+            seconds = lease.duration * (2 if self.has_failed else 1)
             return new_hold(self._successor, self._mode, seconds, theirs)
         return present if self._keeps_a_given_reservation else None
 
@@ -430,7 +445,7 @@ class Handover:
         """It is from a predecessor, this pod's earlier sidecar, or a newer pod that has failed."""
         lease = self._lease
         if self.needs_proof:
-            return not (any(self._verdicts.values()) or self._has_failed)
+            return not (any(self._verdicts.values()) or self.has_failed)
         entries = map(self.record.entry_of, lease.workload.newer if lease.workload else ())
         has_newer_failed = any(entry and entry.standing is Standing.FAILED for entry in entries)
         return has_newer_failed and lease.role is not Role.LEADER and not self._pod.leaving
@@ -461,13 +476,23 @@ class Handover:
 
     @property
     def _entry_to_write(self) -> Entry | None:
-        revision = self.record.revision
+        record, revision = self.record, self.record.revision
         if isinstance(self.state, Recording):
-            return self.state.entry
-        if why := self._why_skipped:
-            return Entry(revision, Standing.UNPROVEN, one_line(why), SKIPPED_CODE)
-        return self.record.entry or (
-            Entry(revision, Standing.UNPROVEN) if self.needs_proof else None
+            entry: Entry | None = self.state.entry
+        elif why := self._why_skipped:
+            entry = Entry(revision, Standing.UNPROVEN, one_line(why), SKIPPED_CODE)
+        else:
+            entry = record.entry or (
+                Entry(revision, Standing.UNPROVEN) if self.needs_proof else None
+            )
+        if not entry:
+            return None
+        known = record.entry or entry
+        return replace(
+            entry,
+            rollout=known.rollout if known.rollout.workload else record.rollout or RolloutId(),
+            replaces=known.replaces or self._replaces,
+            is_open=entry.is_open and not isinstance(self.state, Failed),
         )
 
     # What the trial is given.
@@ -597,7 +622,7 @@ class Handover:
         if holder_in(state):
             probation = self._times.limits(lease.duration).probation
             reason = f"it leads on trial, and must pass every check for {probation.longest:g}s"
-            if self._health.queues and probation.shortest < probation.longest:
+            if self._times.has_queues and probation.shortest < probation.longest:
                 reason += ", or until every queue has completed work"
             return Failure("OnTrial", reason)
         if self._refusal:

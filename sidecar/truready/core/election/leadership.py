@@ -11,11 +11,10 @@ from truready.core.election.lease import LeaseView
 from truready.core.election.release import EarlyRelease
 from truready.core.election.trial import Health, OnTrial
 from truready.core.events import Event, Finding, Outcome
-from truready.core.evidence import Review
 from truready.core.health.checkpoint import Checkpoint
 from truready.core.health.tracker import CheckTracker
+from truready.core.judgement import Advice
 from truready.core.policy.model import Policy
-from truready.core.settling import Queues
 from truready.core.verdict import Failure, Result, Role, State
 from truready.settings import Pod
 
@@ -211,11 +210,16 @@ class Leadership:
     def has_canary_passed(self) -> bool:
         return any(tracker.outcome is Outcome.PASS for tracker in self._canaries)
 
+    @property
+    def is_well(self) -> bool:
+        """Whether every check passes that a leader must pass, the canaries too."""
+        counts = bool(self.handover and self.handover.needs_proof) and not self._is_suspended
+        return not any(t.result.blocks for t in self._checks + self._canaries * counts)
+
     def advance(
         self,
         now: float,
-        review: Review,
-        queues: tuple[Queues | None, ...],
+        advice: Advice,
         *,
         is_ready: bool,
         was_ready: bool,
@@ -228,7 +232,7 @@ class Leadership:
         if handover := self.handover:
             if not (isinstance(handover.state, OnTrial) or handover.passed):
                 self._void_canaries(now)
-            health = replace(self._health(), queues=queues, review=review)
+            health = replace(self._health(), advice=advice)
             handover.advance(health, now, serving=self._serving(), is_ready=is_ready)
             if (why := handover.failure) and (self.lease.known or not own.blocks):
                 results[own.name] = Result(own.name, State.FAILING, why.code, why.reason, own.stale)

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from functools import lru_cache
 
 from truready.core.election.actions import Changes
+from truready.core.workload import RolloutId
 from truready_controller.kube.holds import (
     BARRED,
     FORMAT,
@@ -22,6 +23,8 @@ from truready_controller.kube.holds import (
 from truready_controller.text import one_line
 
 REVISIONS = f"{PREFIX}revisions"
+#: More about each entry. It is apart, since an older sidecar drops the keys that it does not know.
+ROLLOUTS = f"{PREFIX}rollouts"
 MOST_REVISIONS = 16
 #: The label of a Lease that `lease: "*"` has found. Its value is the workload's name.
 MARK = f"{PREFIX}workload"
@@ -31,6 +34,11 @@ RELEASED = f"{PREFIX}released"
 SKIPPED_CODE = "TrialSkipped"
 #: The code of one whose failure was withdrawn, since the old revision did no better.
 WITHDRAWN_CODE = "VerdictWithdrawn"
+#: The codes of a proven revision: by the judge's result, by a person, and by having served before.
+VERIFIED_CODE = "Verified"
+UNVERIFIED_CODE = "Unverified"
+PROMOTED_CODE = "Promoted"
+RETURNED_CODE = "ServedBefore"
 
 #: The fence refuses a dry run that sets this annotation, with a message that holds this answer.
 #: The API server gives a refusal no code of the policy's own.
@@ -52,6 +60,18 @@ class Entry:
     standing: Standing
     reason: str = ""
     code: str = ""
+    rollout: RolloutId = field(default_factory=RolloutId)
+    #: The revision that served when this rollout began.
+    replaces: str = ""
+    #: How many failures of this rollout have been withdrawn.
+    withdrawals: int = 0
+    #: The failure may yet be withdrawn, since its control is not over.
+    is_open: bool = False
+
+    @property
+    def shown(self) -> dict[str, str]:
+        """The keys of `REVISIONS`."""
+        return {key: str(getattr(self, key)) for key in ("revision", "standing", "reason", "code")}
 
     @property
     def is_skipped(self) -> bool:
@@ -76,13 +96,34 @@ class Record:
         self.entries: tuple[Entry, ...] = ()
         #: The last that was seen of this revision. It outlives a lost record, and proof is final.
         self.entry = Entry(revision, Standing.PROVEN) if proven else None
+        #: This revision's present one. None until the workload has been seen, or cannot be.
+        self.rollout: RolloutId | None = None
         self._annotations: Mapping[str, str] = {}
 
     def see(self, annotations: Mapping[str, str], now: float, wall: float | None) -> None:
         self._annotations, self.entries = annotations, entries_of(annotations)
         self.holds.observe(annotations, now, wall)
-        if not self.proven:
-            self.entry = self.entry_of(self.revision) or self.entry
+        self._take_own_entry()
+
+    def see_rollout(self, rollout: RolloutId) -> None:
+        if rollout == self.rollout:
+            return
+        self.rollout, entry = rollout, self.entry
+        if entry and not entry.rollout.counts_for(rollout):
+            # Pods that are proven, and still there, have served throughout a rollout that stalled.
+            kept = replace(served_before(self.revision), replaces=entry.replaces)
+            self.entry = kept if self.proven else None
+        self._take_own_entry()
+
+    def _take_own_entry(self) -> None:
+        """An entry from an earlier rollout, or from an earlier workload, says nothing."""
+        if not (seen := self.entry_of(self.revision)):
+            return
+        is_ours = (
+            seen.rollout.counts_for(self.rollout) if self.rollout else not seen.rollout.workload
+        )
+        if is_ours and (seen.standing is Standing.PROVEN or not self.proven):
+            self.entry = seen
 
     def entry_of(self, revision: str) -> Entry | None:
         return next((entry for entry in self.entries if entry.revision == revision), None)
@@ -134,7 +175,27 @@ def is_foreign(annotations: Mapping[str, str]) -> bool:
 
 def entries_of(annotations: Mapping[str, str]) -> tuple[Entry, ...]:
     """Return the revisions, oldest first. A malformed list counts as a lost one."""
-    return _parse(annotations.get(REVISIONS, "")) if annotations.get(FORMAT) == VERSION else ()
+    if annotations.get(FORMAT) != VERSION:
+        return ()
+    return _with_rollouts(_parse(annotations.get(REVISIONS, "")), annotations.get(ROLLOUTS, "{}"))
+
+
+@lru_cache(maxsize=16)
+def _with_rollouts(entries: tuple[Entry, ...], text: str) -> tuple[Entry, ...]:
+    def completed(entry: Entry) -> Entry:
+        more = json.loads(text).get(entry.revision, {})
+        return replace(
+            entry,
+            rollout=RolloutId(str(more.get("workload", "")), int(more.get("number", 0))),
+            replaces=str(more.get("replaces", "")),
+            withdrawals=int(more.get("withdrawals", 0)),
+            is_open=bool(more.get("open")) and entry.standing is Standing.FAILED,
+        )
+
+    try:
+        return tuple(map(completed, entries))
+    except (ValueError, AttributeError, TypeError, OverflowError, RecursionError):
+        return entries
 
 
 @lru_cache(maxsize=16)
@@ -144,7 +205,8 @@ def _parse(text: str) -> tuple[Entry, ...]:
             Entry(
                 str(e["revision"]),
                 Standing(e["standing"]),
-                *(one_line(str(e.get(key, ""))) for key in ("reason", "code")),
+                one_line(str(e.get("reason", ""))),
+                one_line(str(e.get("code", ""))),
             )
             for e in json.loads(text)[-MOST_REVISIONS:]
         )
@@ -154,9 +216,32 @@ def _parse(text: str) -> tuple[Entry, ...]:
 
 def retried(entry: Entry) -> Entry:
     """A failed entry is reset and not removed, since its pods would restore a missing one."""
-    return replace(entry, standing=Standing.UNPROVEN, reason="", code="")
+    return Entry(entry.revision, Standing.UNPROVEN, rollout=entry.rollout, replaces=entry.replaces)
+
+
+def promoted(entry: Entry) -> Entry:
+    """Older sidecars drop a record that has an unknown standing, so this one is `proven` too."""
+    reason = "it was promoted" + (f" in spite of this: {entry.reason}" if entry.reason else "")
+    proven = replace(retried(entry), standing=Standing.PROVEN)
+    return replace(proven, reason=one_line(reason), code=PROMOTED_CODE)
+
+
+def served_before(revision: str) -> Entry:
+    reason = "it has served before, so it had no trial"
+    return Entry(revision, Standing.PROVEN, reason, RETURNED_CODE)
 
 
 def write_entries(entries: tuple[Entry, ...]) -> Changes:
-    listed = [{key: value for key, value in vars(entry).items() if value} for entry in entries]
-    return {FORMAT: VERSION, REVISIONS: json.dumps(listed) if listed else None}
+    def filled(keys: Mapping[str, object]) -> dict[str, object]:
+        return {key: value for key, value in keys.items() if value}
+
+    listed = [filled(entry.shown) for entry in entries]
+    rollouts = {
+        e.revision: filled(
+            vars(e.rollout)
+            | {"replaces": e.replaces, "withdrawals": e.withdrawals, "open": e.is_open}
+        )
+        for e in entries
+    }
+    texts = {REVISIONS: listed, ROLLOUTS: filled(rollouts)}
+    return {FORMAT: VERSION} | {k: json.dumps(v) if v else None for k, v in texts.items()}

@@ -13,11 +13,19 @@ from enum import Enum, auto
 from typing import Any, Literal, TypeVar, get_args
 
 from truready.core.election.lease import LeaseView
-from truready.core.election.record import WITHDRAWN_CODE, Entry, Record, Standing
-from truready.core.evidence import FIRST_PASS, Review
+from truready.core.election.record import (
+    UNVERIFIED_CODE,
+    VERIFIED_CODE,
+    WITHDRAWN_CODE,
+    Entry,
+    Record,
+    Standing,
+)
+from truready.core.evidence import FIRST_PASS
+from truready.core.judgement import Advice, Answer, Judgement, Ruling
 from truready.core.pod import Peer, PodFacts, unix_time
 from truready.core.policy.model import Policy
-from truready.core.settling import Queues, Settling, is_evidence
+from truready.core.settling import Settling, is_evidence
 from truready.core.verdict import Failure, Role
 from truready_controller.text import one_line
 
@@ -25,8 +33,16 @@ from truready_controller.text import one_line
 _MOST_BLIPS = 3
 #: For how many seconds a pod that is deleted on trial waits for its replacement to get a node.
 _REPLACEMENT_TIME = 1.2
-#: The seconds that a control waits for an old pod to lead, at least, and then for its result.
-_OLD_POD_TIME, _RESULT_TIME = 60.0, 10.0
+#: The seconds that a control waits for an old pod to lead, at least, and then for the judge.
+_OLD_POD_TIME, _CONTROL_TIME = 60.0, 2.5 * FIRST_PASS
+#: The old leader is watched for an exit this many seconds longer than the new one has lasted.
+_EXIT_MARGIN = 5.0
+#: A rollout's failures are withdrawn at most this often. The next failure has no control.
+_MOST_WITHDRAWALS = 2
+#: A leader that ends this share of a lease duration after its last renewal has failed to renew.
+#: A crash comes within one retry period, and client-go gives up only after two thirds.
+_UNRENEWED = 0.6
+_EXIT_CODES = ("ControllerExited", "LeaseLost")
 
 
 # The states.
@@ -41,6 +57,8 @@ class Trial:
     cause: str = ""
     #: How often a check has failed in probation.
     blips: int = 0
+    #: When the pod was last seen to renew the Lease.
+    renewed: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -93,6 +111,8 @@ class Confirming:
     #: None if the trial was passed.
     failure: Failure | None
     since: float
+    #: What the judge has seen, if the trial was passed.
+    passed: Judgement = field(default_factory=Judgement)
 
 
 @dataclass(frozen=True)
@@ -106,7 +126,7 @@ class Leaving:
 class Control:
     """The revision has failed. That is withdrawn if the old one now does no better."""
 
-    #: The controller exited, as an old leader now may. Otherwise the `Review` compares the two.
+    #: The controller exited, as an old leader now may. Otherwise the judge compares the two.
     is_exit: bool
     #: For how many seconds an old pod must lead.
     seconds: float
@@ -163,6 +183,7 @@ class TrialTimes:
         assert policy.lease
         self._check = policy.lease
         self._canary_time = max(check.trial_time for check in policy.checks)
+        self.has_queues = any(check.kind == "progress" for check in policy.checks)
         self.has_evidence = any(
             is_evidence(check.kind, leader_only=check.leader_only, on_failure=check.on_failure)
             or (check.trial_time and check.on_failure != "warn")
@@ -174,14 +195,6 @@ class TrialTimes:
         grace = self._check.grace_for(duration)
         probation = Settling.of(self._check.probation, duration + 5, has_evidence=self.has_evidence)
         return Limits(grace, grace + self._canary_time, probation)
-
-
-def longest_control(duration: float) -> float:
-    return _wait_for_old_pod(duration) + FIRST_PASS + _RESULT_TIME
-
-
-def _wait_for_old_pod(duration: float) -> float:
-    return max(4 * duration, _OLD_POD_TIME)
 
 
 # What a transition may look at.
@@ -213,9 +226,7 @@ class Health:
     #: All checks but the canaries pass, so these can start.
     working: bool = False
     canary_failed: bool = False
-    #: The last reading of each `progress` check, be it a warning or not.
-    queues: tuple[Queues | None, ...] = ()
-    review: Review = field(default_factory=Review)
+    advice: Advice = field(default_factory=Advice)
 
 
 @dataclass(frozen=True)
@@ -259,7 +270,7 @@ def failure_of(state: OnTrial, given: Inputs) -> Failure | None:
         return None
     if exited := _exit(state, given):
         return exited
-    now, limits = given.now, given.limits
+    now, limits, judged = given.now, given.limits, given.health.advice.judgement
     match state:
         case Requested() if given.lease.clock - state.held_at > limits.to_win:
             reason = "the controller did not take the vacant Lease; check the policy's `holder`"
@@ -268,8 +279,8 @@ def failure_of(state: OnTrial, given: Inputs) -> Failure | None:
             return Failure("LeaseLost", "the controller gave up the Lease, or stopped renewing it")
         case Initializing() | Probation() if given.health.canary_failed:
             return Failure("CanaryFailed", "its canary failed")
-        case Initializing() | Probation() if given.needs_proof and given.health.review.worse:
-            return given.health.review.worse
+        case Initializing() | Probation() if given.needs_proof and judged.result is Ruling.FAILED:
+            return Failure(judged.codes[0], judged.reason)
         case Initializing() if state.trial.blips >= _MOST_BLIPS and not given.health.absent:
             reason = f"its checks failed {state.trial.blips} times in its probation"
             return Failure("ChecksUnsteady", reason)
@@ -277,8 +288,6 @@ def failure_of(state: OnTrial, given: Inputs) -> Failure | None:
             start = "a failure in its probation" if state.trial.blips else "winning the Lease"
             reason = f"it had not passed its checks {limits.to_pass:g}s after {start}"
             return Failure("ChecksNotPassed", reason)
-        case Probation() if stall := limits.probation.stall(now - state.since, given.health.queues):
-            return Failure("QueueStalled", stall)
     return None
 
 
@@ -379,6 +388,16 @@ def control_begins(state: Recording, given: Inputs) -> Control | None:
 
 
 @_transition
+def control_resumes(state: Waiting, given: Inputs) -> Control | None:
+    """The pod that had the trial may be gone, or its control may have been interrupted."""
+    if not ((entry := given.record.entry) and entry.is_open):
+        return None
+    is_exit = entry.code in _EXIT_CODES
+    seconds = FIRST_PASS + _EXIT_MARGIN if is_exit else _CONTROL_TIME
+    return Control(is_exit, seconds, given.lease.clock)
+
+
+@_transition
 def recorded_as_failed(state: Waiting | Recording, given: Inputs) -> Failed | None:
     # A revision can fail twice, so the record must have been seen since this verdict.
     is_seen = isinstance(state, Waiting) or (
@@ -393,16 +412,27 @@ def retried(state: Control | Failed, given: Inputs) -> Waiting | None:
 
 
 @_transition
-def does_no_better(state: Control, given: Inputs) -> Recording | None:
-    if state.is_exit and _has_exited_as_leader(state, given):
+def is_not_to_blame(state: Control | Failed, given: Inputs) -> Recording | None:
+    answer, entry = given.health.advice.answer, given.record.entry
+    assert entry
+    if answer is Answer.MENDED:
+        return Recording(_withdrawn(entry, "its account has gained a right", withdrawals=0))
+    if entry.withdrawals >= _MOST_WITHDRAWALS:
+        return None
+    if isinstance(state, Control) and state.is_exit and _has_exited_as_leader(state, given):
         why = "the old revision exited as leader too"
-    elif not state.is_exit and given.health.review.is_shared:
-        why = "the old revision then did no better"
+    elif answer is Answer.CLEARED:
+        is_control = isinstance(state, Control)
+        why = "the old revision then did no better" if is_control else "that has since passed"
     else:
         return None
-    failed = given.record.entry.reason if given.record.entry else ""
-    reason = one_line(f"{why}, so it is tried once more: {failed}")
-    return Recording(Entry(given.record.revision, Standing.UNPROVEN, reason, WITHDRAWN_CODE))
+    return Recording(_withdrawn(entry, why, entry.withdrawals + 1))
+
+
+def _withdrawn(failed: Entry, why: str, withdrawals: int) -> Entry:
+    reason = one_line(f"{why}, so it is tried once more: {failed.reason}")
+    entry = Entry(failed.revision, Standing.UNPROVEN, reason, WITHDRAWN_CODE)
+    return replace(entry, withdrawals=withdrawals)
 
 
 def _has_exited_as_leader(state: Control, given: Inputs) -> bool:
@@ -418,14 +448,18 @@ def control_ends(state: Control, given: Inputs) -> Failed | None:
     """Another revision's trial would make the old leader exit, which says nothing about it."""
     if given.record.reserved_for(given.now) not in ("", *(pod.name for pod in given.old_pods)):
         return Failed()
-    limit = state.seconds if state.leader else _wait_for_old_pod(given.lease.duration)
-    does_better = not state.is_exit and given.health.review.is_shared is False
-    return Failed() if does_better or given.lease.clock - state.since > limit else None
+    limit = state.seconds if state.leader else max(4 * given.lease.duration, _OLD_POD_TIME)
+    is_answered = given.health.advice.answer in (Answer.CONFIRMED, Answer.HELD)
+    is_open = given.record.entry and given.record.entry.is_open
+    is_over = is_answered or not is_open or given.lease.clock - state.since > limit
+    return Failed() if is_over else None
 
 
 @_transition
 def recorded_as_withdrawn(state: Recording, given: Inputs) -> Waiting | None:
-    return Waiting() if state.entry.is_withdrawn and not given.record.failed else None
+    entry = given.record.entry
+    is_recorded = entry and not given.record.failed and entry.withdrawals >= state.entry.withdrawals
+    return Waiting() if state.entry.is_withdrawn and is_recorded else None
 
 
 @_transition
@@ -487,11 +521,9 @@ def a_check_fails(state: Probation, given: Inputs) -> Initializing | None:
 
 @_transition
 def probation_ends(state: Probation, given: Inputs) -> Confirming | None:
-    led, review = given.lease.written_at - state.since, given.health.review
-    if review.doubt or review.worse:
-        return None
-    if given.lease.renewing and given.limits.probation.is_passed(led, given.health.queues):
-        return Confirming(state.trial, state.holder, None, given.now)
+    judgement = given.health.advice.judgement
+    if given.lease.renewing and judgement.result.has_passed:
+        return Confirming(state.trial, state.holder, None, given.now, judgement)
     return None
 
 
@@ -509,23 +541,33 @@ def confirmed(state: Confirming, given: Inputs) -> Recording | Waiting | None:
         return None
     revision, failure = given.record.revision, state.failure
     if failure is None:
-        return Recording(Entry(revision, Standing.PROVEN))
-    if given.needs_proof:
-        entry = Entry(revision, Standing.FAILED, failure.reason, failure.code)
-        return Recording(entry, _control_of(state, failure, given))
-    return Waiting()
+        code = VERIFIED_CODE if state.passed.result is Ruling.VERIFIED else UNVERIFIED_CODE
+        return Recording(Entry(revision, Standing.PROVEN, one_line(state.passed.reason), code))
+    if not given.needs_proof:
+        return Waiting()
+    withdrawals = given.record.entry.withdrawals if given.record.entry else 0
+    entry = Entry(revision, Standing.FAILED, failure.reason, failure.code, withdrawals=withdrawals)
+    if not withdrawals and _was_starved(state, failure, given):
+        why = "it could not renew the Lease, which a starved node or API server can cause"
+        return Recording(_withdrawn(entry, why, withdrawals=1))
+    control = _control_of(state, failure, given) if withdrawals < _MOST_WITHDRAWALS else None
+    return Recording(replace(entry, is_open=bool(control)), control)
+
+
+def _was_starved(state: Confirming, failure: Failure, given: Inputs) -> bool:
+    """Whether the controller ended, or lost the Lease, only after its renewals had ceased."""
+    exited_by = given.pod.exited_by if given.pod.exited_by >= state.trial.began else math.inf
+    unrenewed = min(exited_by, state.since) - state.trial.renewed
+    return failure.code in _EXIT_CODES and unrenewed > _UNRENEWED * given.lease.duration
 
 
 def _control_of(state: Confirming, failure: Failure, given: Inputs) -> Control | None:
-    """A verdict is withdrawn only once."""
-    review, clock = given.health.review, given.lease.clock
-    if given.record.entry and given.record.entry.is_withdrawn:
-        return None
-    if failure.code in ("ControllerExited", "LeaseLost") and state.holder:
+    judgement, clock = given.health.advice.judgement, given.lease.clock
+    if failure.code in _EXIT_CODES and state.holder:
         lasted = min(state.since - state.trial.began, FIRST_PASS)
-        return Control(is_exit=True, seconds=lasted + _RESULT_TIME / 2, since=clock)
-    if review.has_control and review.worse and review.worse.code == failure.code:
-        return Control(is_exit=False, seconds=FIRST_PASS + _RESULT_TIME, since=clock)
+        return Control(is_exit=True, seconds=lasted + _EXIT_MARGIN, since=clock)
+    if failure.code in judgement.codes and not judgement.is_final:
+        return Control(is_exit=False, seconds=_CONTROL_TIME, since=clock)
     return None
 
 
@@ -546,7 +588,8 @@ def step(state: State, given: Inputs) -> tuple[State, Verdict | None]:
         else:
             return state, None
         if isinstance(state, Confirming) and transition is confirmed:
-            return new, "failed" if state.failure else "proven"
+            is_void = isinstance(new, Recording) and new.entry.is_withdrawn
+            return new, "void" if is_void else "failed" if state.failure else "proven"
         if isinstance(state, OnTrial) and not isinstance(new, OnTrial):
             return new, "void"
         state = new
@@ -556,6 +599,8 @@ def _brought_up_to_date(state: State, given: Inputs) -> State:
     if isinstance(state, Requested) and given.lease.holder:
         state = replace(state, held_at=given.lease.clock)
     health = given.health
+    if isinstance(state, Initializing | Probation) and given.lease.holder == state.holder:
+        state = replace(state, trial=replace(state.trial, renewed=given.lease.written_at))
     if isinstance(state, Control) and not state.leader:
         state = _with_old_leader(state, given)
     if isinstance(state, OnTrial) and not health.absent and health.problem != state.trial.cause:

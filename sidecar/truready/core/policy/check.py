@@ -57,8 +57,8 @@ class Check(Section):
         return 0.0
 
     @property
-    def patience(self) -> tuple[int, float] | None:
-        """If a release's objects are compared: how many may wait, and for how many seconds."""
+    def patience(self) -> tuple[float, int] | None:
+        """If its objects are judged: how long work may wait, and how many stuck deletions fail."""
         return None
 
     @property

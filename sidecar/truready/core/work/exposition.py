@@ -5,6 +5,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from truready.core.evidence import Counts, Reading
@@ -106,9 +107,9 @@ class QueueReader:
         queues = {queue: _reading(found, queue) for queue in depth.keys() | done.keys() if done}
         refusals = sum(answers[code].total for code in ("403", "422") if code in answers)
         conflicts = answers["409"].total if "409" in answers else 0.0
-        return Counts(
-            queues, refusals if answers else None, conflicts, reads=_reads(found["reads"])
-        )
+        counts = Counts(queues, refusals if answers else None, conflicts)
+        forbidden = answers["403"].total if "403" in answers else 0.0
+        return replace(counts, reads=_reads(found["reads"]), forbidden=forbidden)
 
     def _series(self) -> dict[str, dict[str, "_Series"]]:
         """Return each field's series, by queue or by status."""

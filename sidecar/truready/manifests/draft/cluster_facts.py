@@ -21,8 +21,11 @@ _MOST_CRDS = 100
 _MOST_FIELDS = 12
 #: The sidecar reads the schemas of one group and version at once, within its memory limit.
 _LARGEST_GROUP = 16 * 2**20
-#: What an operator rolls, or holds a finalizer on.
-_OWNED = ("deployments.apps", "statefulsets.apps", "daemonsets.apps", "pods")
+#: What an operator makes for its objects.
+_OWNED = (
+    *("deployments.apps", "statefulsets.apps", "daemonsets.apps", "jobs.batch", "pods"),
+    *("persistentvolumeclaims", "services", "configmaps", "secrets"),
+)
 _CHANGES = ["create", "update", "patch", "delete"]
 _WATCH = ("list", "watch")
 #: Kubernetes' own API groups. Others that end in k8s.io, such as the Gateway API's, are CRDs.

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import click
 
 from truready.core.election.record import MARK
+from truready.core.judge import baselines
 from truready.core.policy.lease_options import ANY_LEASE
 from truready.core.suspension import CONFIG_MAP
-from truready.core.work import baselines
 from truready.manifests.inject.containers import loaded_policy, sidecar_in
 from truready.manifests.patch import at
 from truready.manifests.pod_facts import account_of

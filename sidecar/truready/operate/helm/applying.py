@@ -85,6 +85,7 @@ class Applying:
                 raise _CrdsComeFirst(reviewed.crd_changes)
             if not self._helm.flag("--dry-run"):
                 self._review.say_how_long(reviewed)
+                await self._review.try_failed_revisions_again(reviewed)
             self.reviewed.set_result(reviewed)
             self._let_out()
             return reviewed.manifests

@@ -11,7 +11,7 @@ from truready.manifests.stored import extra_fields, is_part_of
 from truready.manifests.text.stream import Stream
 from truready.operate.advice import fallback_of
 from truready.operate.helm.program import Helm
-from truready.operate.pods import failing
+from truready.operate.pods import failed_trial_of, failing, newest_pods
 from truready.operate.releases import COMPLETED, History, by_trust, revision_that_made, template_in
 from truready.operate.report import gather
 from truready.operate.target import Target
@@ -29,6 +29,8 @@ class Before:
     serving: Json | None = None
     #: What fails on its Ready pods already is not the release's doing.
     failing: Collection[str] = ()
+    #: Its newest revision, if that has failed its trial.
+    failed: str = ""
 
 
 def workloads_in(manifests: Stream, namespace: str) -> Iterator[tuple[Target, Json]]:
@@ -58,7 +60,9 @@ async def look_before(api: Api, target: Target) -> Before:
     else:
         serving = None if _has_stalled(workload, report["rollout"]) else template
     ready = (pod for pod in report["pods"] if pod["ready"])
-    return Before(template, serving, {check["name"] for pod in ready for check in failing(pod)})
+    checks = {check["name"] for pod in ready for check in failing(pod)}
+    failed = (pod["revision"] for pod in newest_pods(report) if failed_trial_of(pod))
+    return Before(template, serving, checks, next(failed, ""))
 
 
 def _has_stalled(workload: Json, rollout: Json) -> bool:

@@ -87,7 +87,7 @@ class _Release:
         self._api, self._history, self._outcome = api, history, outcome
         review = Review(editor, api, history, allowed, outcome)
         self._applying = Applying(helm, api, screen, review, history)
-        self._watching = Watching(helm, api, screen, editor.settings.get("settle"))
+        self._watching = Watching(helm, api, screen, editor.settings.get("settle"), allowed)
         self._name = f"revision {self._applying.revision} of {helm.release}"
 
     async def run(self, signals: Signals) -> None:

@@ -1,6 +1,7 @@
 """What happens between Helm's rendering and its applying: the injection, and `preflight`."""
 
 import asyncio
+import contextlib
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
@@ -10,9 +11,10 @@ from truready.errors import InputError
 from truready.manifests.inject.containers import is_observing, loaded_policy, sidecar_in
 from truready.manifests.inject.trial_cost import usual_seconds
 from truready.manifests.picking import of_kinds, pick
-from truready.manifests.stored import is_part_of
+from truready.manifests.stored import extra_fields, is_part_of
 from truready.manifests.text.stream import Stream
 from truready.manifests.text.tree import copied
+from truready.operate import verdicts
 from truready.operate.helm import crd_changes
 from truready.operate.helm.before import Before, look_before, workloads_in
 from truready.operate.helm.chart_crds import read_crds
@@ -24,11 +26,15 @@ from truready.operate.helm.settings import SKIP_CRDS
 from truready.operate.preflight.comparison import Comparison
 from truready.operate.preflight.live import Live
 from truready.operate.releases import History
+from truready.operate.report import rollout_of
 from truready.operate.target import Target
 from truready_controller.kube import Json
 from truready_controller.kube.api import Api
-from truready_controller.kube.errors import Refused
+from truready_controller.kube.errors import ApiError, Refused
 from truready_controller.text import one_line
+
+#: For how many seconds a sidecar is given to take a failure off its Deployment.
+_CLEARING_TIME = 10.0
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,23 @@ class Review:
                 f"truready: warning: --timeout is only {timeout:g}s, so a good release may fail; "
                 f"give it {high}m or more, or leave it out"
             )
+
+    async def try_failed_revisions_again(self, reviewed: Reviewed) -> None:
+        """A push that leaves the pod template as it is starts no rollout, and so no new trial."""
+        for target, before in reviewed.protected.items():
+            template = reviewed.workloads[target]["template"]
+            is_same = is_part_of(template, before.template) and not extra_fields(
+                template, before.template
+            )
+            if not (before.failed and is_same):
+                continue
+            with contextlib.suppress(InputError, ApiError, TimeoutError):
+                await verdicts.retry(self._api, target, before.failed)
+                self._screen.say(f"truready: {target} has failed before, and is tried again.")
+                # Helm's wait would end at once on the condition that the failure has left.
+                async with asyncio.timeout(_CLEARING_TIME):
+                    while rollout_of(await self._api.get(target.path("")))["state"] == "stalled":
+                        await asyncio.sleep(0.5)
 
     async def _chart_crds(self) -> Stream:
         """They are read only once Helm has run, since it may have to fetch the subcharts."""

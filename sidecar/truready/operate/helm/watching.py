@@ -25,7 +25,16 @@ USUAL_TIMEOUT = 300.0
 
 
 class Watching:
-    def __init__(self, helm: Helm, api: Api, screen: Screen, settle: float | None) -> None:
+    def __init__(
+        self,
+        helm: Helm,
+        api: Api,
+        screen: Screen,
+        settle: float | None,
+        allowed: Collection[str] = (),
+    ) -> None:
+        """`allowed` has the judge's codes that fail nothing."""
+        self._allowed = allowed
         self._helm, self._api, self._screen, self._settle = helm, api, screen, settle
         #: The caller sets it once Helm has ended well.
         self.has_applied = asyncio.Event()
@@ -44,7 +53,12 @@ class Watching:
         """
         deadline = None if self._helm.timeout else time.monotonic() + seconds
         verifiers = {
-            target: Verifier(self._settle, before.failing, rolls_back=self._helm.rolls_back)
+            target: Verifier(
+                self._settle,
+                before.failing,
+                allowed=self._allowed,
+                rolls_back=self._helm.rolls_back,
+            )
             for target, before in protected.items()
         }
         forgiving = asyncio.create_task(self._forgive_crashes(verifiers.values(), every))
@@ -77,9 +91,10 @@ class Watching:
             t: ("passed" if c.works else "failed", c.text) for t, c in self.conclusions.items()
         }
         results |= {target: ("unknown", doubt) for target, doubt in self.doubts.items()}
+        verified = {target for target, found in self.conclusions.items() if found.is_verified}
         outcome.workloads = [
             {"workload": str(target), "namespace": target.namespace}
-            | {"result": result, "message": message}
+            | {"result": result, "verified": target in verified, "message": message}
             for target, (result, message) in results.items()
         ]
 

@@ -25,7 +25,10 @@ type WidgetStatus struct {
 	// ReconciledBy is the name of the pod that reconciled that generation.
 	ReconciledBy string `json:"reconciledBy,omitempty"`
 	// Edition is what the release that last reconciled it was started with.
-	Edition    string             `json:"edition,omitempty"`
+	Edition string `json:"edition,omitempty"`
+	Phase   string `json:"phase,omitempty"`
+	// Spoiled says that a release has done damage that no other can undo.
+	Spoiled    bool               `json:"spoiled,omitempty"`
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 

@@ -41,6 +41,8 @@ spec:
                 observedGeneration: {type: integer, format: int64}
                 reconciledBy: {type: string}
                 edition: {type: string}
+                phase: {type: string}
+                spoiled: {type: boolean}
                 conditions:
                   type: array
                   items: {type: object, x-kubernetes-preserve-unknown-fields: true}

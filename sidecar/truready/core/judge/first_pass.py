@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from truready.core.evidence import LONGEST_WATCH, Baseline, Counts, Reading, Row
+from truready.core.evidence import FIRST_PASS, LONGEST_WATCH, Baseline, Counts, Reading, Row
 from truready.core.verdict import Failure
 
 #: A fault lasts if it has shown again within this many seconds. controller-runtime tries a failing
@@ -22,6 +22,10 @@ _RETRIED = 4
 _SLOW_ITEM = 30.0
 #: About how often a failing key is tried in a first pass.
 _TRIES = 10
+#: For this many seconds after an outage, attempts may still fail for it.
+_AFTERMATH = 3.0
+#: A release handles too few objects if it makes under this share of the attempts that they need.
+_TOO_FEW = 0.25
 _FEW = 3
 _RENAMED = "(renamed)"
 
@@ -66,6 +70,25 @@ class PassCounter:
         self._origin = origin or Counts()
         self.page = Counts()
         self._history: deque[Counts] = deque([Counts()])
+        #: The failures that are not held against the release.
+        self._excused = Counts()
+        #: While more are being added to those: the counts and `_excused` as they were before.
+        self._gap: tuple[Counts, Counts] | None = None
+        self._gap_ends = math.inf
+        self.was_interrupted = False
+        #: The counts at the end of the last interruption, once it has ended.
+        self._resumed: Counts | None = None
+
+    def resume(self) -> None:
+        """The sidecar has restarted, so the next page does not show when its failures were."""
+        self.was_interrupted, self._resumed = True, None
+
+    def excuse_errors(self, since: float) -> None:
+        """Leave out what fails from that age of the term until just after the next page."""
+        earlier = [each for each in self._history if each.seconds <= since] or [self._history[0]]
+        start = (earlier[-1], self._excused) if since > 0 else (Counts(), Counts())
+        self._gap, self._gap_ends = self._gap if self._gap and since > 0 else start, math.inf
+        self.resume()
 
     def is_reset_in(self, page: Counts) -> bool:
         return total(page).done < total(self.page).done
@@ -85,6 +108,13 @@ class PassCounter:
         self._history.append(replace(counts, queues=queues, seconds=seconds, reads=page.reads))
         while self._history[1].seconds <= seconds - _LASTING:
             self._history.popleft()
+        if self._gap:
+            start, excused = self._gap
+            self._excused = _with_failures(excused, _since(start, self.counts))
+            self._gap_ends = min(self._gap_ends, seconds + _AFTERMATH)
+            self._gap = self._gap if seconds < self._gap_ends else None
+        if self.was_interrupted and not (self._gap or self._resumed):
+            self._resumed = self.counts
 
     @property
     def counts(self) -> Counts:
@@ -92,7 +122,15 @@ class PassCounter:
 
     @property
     def so_far(self) -> Pass:
-        return Pass(self.counts, self._last(_LASTING), self._last(_PACE))
+        if not self.was_interrupted:
+            return Pass(self.counts, self._last(_LASTING), self._last(_PACE))
+        late = _since(self._resumed or self.counts, self.counts)
+        return Pass(_since(self._excused, self.counts), late, self._last(min(_PACE, late.seconds)))
+
+    @property
+    def has_a_whole_pass(self) -> bool:
+        is_resumed = not self.was_interrupted or self.so_far.late.seconds >= _LASTING / 2
+        return self.counts.seconds >= FIRST_PASS and is_resumed
 
     @property
     def has_stopped_reading(self) -> bool:
@@ -128,7 +166,19 @@ def _since(old: Counts, new: Counts) -> Counts:
         for name, reading in new.queues.items()
     }
     refusals = None if new.refusals is None else new.refusals - (old.refusals or 0)
-    return Counts(queues, refusals, new.conflicts - old.conflicts, new.seconds - old.seconds)
+    conflicts, seconds = new.conflicts - old.conflicts, new.seconds - old.seconds
+    return Counts(queues, refusals, conflicts, seconds, forbidden=new.forbidden - old.forbidden)
+
+
+def _with_failures(counts: Counts, more: Counts) -> Counts:
+    """Return `counts` plus the attempts and requests that have failed in `more`."""
+    queues = dict(counts.queues)
+    for name, queue in more.queues.items():
+        failed = replace(queue, done=min(queue.done, queue.errors), panics=0.0)
+        queues[name] = _combined(failed, queues.get(name, Reading()), lambda a, b: a + b)
+    refusals = (counts.refusals or 0) + (more.refusals or 0)
+    conflicts, forbidden = counts.conflicts + more.conflicts, counts.forbidden + more.forbidden
+    return Counts(queues, refusals, conflicts, forbidden=forbidden)
 
 
 def _combined(one: Reading, other: Reading, how: Callable[[float, float], float]) -> Reading:
@@ -183,10 +233,10 @@ def faults(new: Pass, old: Counts | None, margin: Margin) -> Iterator[Failure]:
         if queue.retries:  # a release may only have begun to requeue its objects
             failed, lasts = queue.retries * (queue.done >= _RETRIED * before.done), lately.retries
         else:
-            failed = queue.errors - new.whole.conflicts
-            lasts = lately.errors > new.late.conflicts
+            failed, lasts = _harmful(queue, new.whole), _harmful(lately, new.late)
         had, queue_scale = max(before.errors, before.retries), _scale(queue, before, longer)
-        if lasts and margin.has_many_failures(failed, queue.done, had * queue_scale):
+        # The keys that failed for the old revision too are tried again lately as well.
+        if lasts > had / _TRIES and margin.has_many_failures(failed, queue.done, had * queue_scale):
             what = f"of {queue.done:.0f} attempts failed in {_named(name)}"
             yield Failure("ReconcileErrors", _beside(what, max(queue.errors, queue.retries), had))
         # A terminal error is not tried again, so it lasts. A release may just have stopped trying.
@@ -197,6 +247,31 @@ def faults(new: Pass, old: Counts | None, margin: Margin) -> Iterator[Failure]:
     if ours.done >= _most_work(old) and _is_busy(new):
         what = "attempts were made, and the work does not come to rest"
         yield Failure("NeverRests", _beside(what, ours.done, theirs.done))
+
+
+def _harmful(queue: Reading, page: Counts) -> float:
+    """Return its errors less the harmless conflicts, each of which a success must have followed.
+
+    The API also answers 409 to an object that exists already, and that can go on for ever.
+    """
+    return queue.errors - min(page.conflicts, 2 * max(queue.done - queue.errors, 0))
+
+
+def only_failures(new: Pass, baseline: Baseline) -> Iterator[Failure]:
+    """A queue that used to succeed never does. That counts however few its objects are."""
+    for name, queue, lately, before in _pairs(new, yardstick(baseline, whole_term=True)):
+        worked = before.done - before.errors
+        is_hopeless = not queue.retries and queue.done <= queue.errors and lately.errors
+        if is_hopeless and min(queue.errors, worked) >= _FEW:
+            reason = f"all {queue.done:.0f} attempts failed in {_named(name)}"
+            yield Failure("ReconcileErrors", f"{reason}, where the old revision had successes")
+
+
+def refusals(new: Counts, old: Counts) -> Iterator[Failure]:
+    """For a release that has lost a right, one refusal more than usual is enough."""
+    if new.forbidden and new.forbidden > SUSPECT.factor * (old.refusals or 0):
+        what = "requests were refused by the API (403)"
+        yield Failure("RequestsRefused", _beside(what, new.forbidden, old.refusals or 0))
 
 
 def _scale(new: Reading, old: Reading, longer: float) -> float:
@@ -215,8 +290,15 @@ def _is_refused(new: Pass, old: Counts, margin: Margin, scale: float) -> bool:
     return bool(new.late.refusals) and margin.is_exceeded(new.whole.refusals, old.refusals * scale)
 
 
-def idleness(new: Counts, first: Counts, *, has_objects: bool) -> Iterator[Failure]:
-    """`first` is the baseline's first pass alone: later work may have come by chance."""
+def idleness(
+    new: Counts, baseline: Baseline, objects: int | None, *, has_control: bool
+) -> Iterator[Failure]:
+    """`objects` is how many unfinished ones there are, if that is known.
+
+    Work that came after the baseline's first pass may have come by chance. It counts only with a
+    control, and only as far as there are still objects to show for it.
+    """
+    first = baseline.first
     if not any(map(_waits, first.queues.values())):
         for name in (name for name, queue in new.queues.items() if _waits(queue)):
             reason = f"{_named(name)} holds work, but has begun none; a cache may not be syncing"
@@ -226,10 +308,13 @@ def idleness(new: Counts, first: Counts, *, has_objects: bool) -> Iterator[Failu
     idle = [name for name, queue in new.queues.items() if not queue.done]
     had_work = not ours.done or any(first.queues.get(name, Reading()).done for name in idle)
     is_slow = ours.running or ours.depth
-    if has_objects and idle and had_work and ours.done < worked / 2 and not is_slow:
-        yield Failure(
-            "NoWork", _beside("attempts were made, as if it saw no objects", ours.done, worked)
-        )
+    handled = total(baseline.whole if has_control else first)
+    expected = min(handled.done - handled.errors, objects or 0)
+    if objects != 0 and idle and had_work and ours.done < worked / 2 and not is_slow:
+        what = "attempts were made, as if it saw no objects"
+        yield Failure("NoWork", _beside(what, ours.done, worked))
+    elif ours.done < _TOO_FEW * expected and expected >= _FEW and not is_slow:
+        yield Failure("NoWork", f"only {ours.done:.0f} attempts were made, for {objects} objects")
 
 
 def may_never_rest(new: Pass, old: Counts) -> bool:

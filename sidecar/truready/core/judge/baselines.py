@@ -9,11 +9,11 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from truready.core.evidence import Baseline, Counts
-from truready.core.work.first_pass import added
+from truready.core.judge.first_pass import added
 
 #: The sidecars of a namespace share it. Each workload has a key.
 CONFIG_MAP = "truready-baselines"
-_MOST_REVISIONS, _MOST_QUEUES, _LONGEST_NAME, _MOST_WRITES = 3, 64, 100, 256
+_MOST_REVISIONS, _MOST_QUEUES, _LONGEST_NAME, _MOST_RIGHTS = 3, 64, 100, 256
 _OTHER_QUEUES = "(others)"
 
 _WRITES, _READS = ("create", "update", "patch", "delete"), ("get", "list", "watch")
@@ -52,7 +52,7 @@ def _bounded(counts: Counts) -> Counts:
     queues = {name: counts.queues[name] for name in kept}
     if rest := [counts.queues[name] for name in names if name not in queues]:
         queues[_OTHER_QUEUES] = added(rest)
-    return replace(counts, queues=queues, reads=None)
+    return replace(counts, queues=queues, reads=None, forbidden=0.0)
 
 
 def rights_of(rules: Iterable[dict[str, Any]]) -> frozenset[str]:
@@ -68,9 +68,23 @@ def rights_of(rules: Iterable[dict[str, Any]]) -> frozenset[str]:
 
 
 def writes_in(rights: Collection[str]) -> tuple[str, ...]:
-    pairs = (right.partition(" ") for right in sorted(rights))
-    writes = (f"{verb} {name}" for verb, _, name in pairs if verb in _WRITES)
-    return tuple(write for write in writes if write.split(" ")[1] not in _INCIDENTAL)[:_MOST_WRITES]
+    return _with_verbs(rights, _WRITES)
+
+
+def reads_in(rights: Collection[str]) -> tuple[str, ...]:
+    return _with_verbs(rights, _READS)
+
+
+def _with_verbs(rights: Collection[str], verbs: Collection[str]) -> tuple[str, ...]:
+    pairs = (right.split(" ", 1) for right in sorted(rights))
+    chosen = (f"{verb} {name}" for verb, name in pairs if verb in verbs and name not in _INCIDENTAL)
+    return tuple(chosen)[:_MOST_RIGHTS]
+
+
+def lost_rights(baseline: Baseline, rights: Collection[str]) -> list[str]:
+    """Return all that it could do, and that is now refused."""
+    had = (*baseline.writes, *baseline.reads)
+    return [right for right in had if not _has(rights, *right.split(" ", 1))]
 
 
 def lost_writes(baseline: Baseline, rights: Collection[str]) -> list[str]:

@@ -1,0 +1,140 @@
+"""The signal "queues": one term of this pod by its metrics, beside the old revision's baseline."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from truready.core.evidence import FIRST_PASS, LONGEST_WATCH, Baseline, Counts, Reading, Row
+from truready.core.judge import baselines, first_pass
+from truready.core.judge.first_pass import Margin, Pass, PassCounter
+from truready.core.judgement import Observation, Seen, Suspicion
+from truready.core.verdict import Failure
+
+SIGNAL = "queues"
+
+#: For this many seconds after a first pass, a reading that ends it is waited for.
+_LAST_READING = 10.0
+
+
+class Term:
+    """`origin` is the last metrics page of this process's earlier term, if it had one."""
+
+    def __init__(self, name: str, now: float, origin: Counts | None, *, is_elected: bool) -> None:
+        self.name, self.began, self._is_elected = name, now, is_elected
+        self.counter = PassCounter(origin)
+        #: Its first pass, once that is over.
+        self.first: Counts | None = None
+        self.has_synced = False
+        # What the API said at its start.
+        self.record: tuple[Baseline, ...] | None = None
+        self.rights: frozenset[str] | None = None
+        self.baseline: Baseline | None = None
+        self._why_no_baseline = ""
+        #: The old revision will have the last word.
+        self.has_control = False
+        #: How many unfinished objects the controller has. None if that is not known.
+        self.objects: int | None = None
+
+    def see_record(
+        self,
+        record: tuple[Baseline, ...],
+        rights: frozenset[str] | None,
+        baseline: Baseline | None,
+        why_none: str,
+    ) -> None:
+        self.record, self.rights = record, rights
+        self.baseline, self._why_no_baseline = baseline, why_none
+
+    def see_page(self, page: Counts, now: float) -> None:
+        is_first_work = first_pass.total(page).done and not self._total.done
+        # With no one Lease, the controller may have been starting or waiting until now.
+        if is_first_work and not self._is_elected and now - self.began < LONGEST_WATCH:
+            self.began, self.counter, self.first = now, PassCounter(), None
+        self.counter.take(page, now - self.began)
+        self.has_synced |= self.counter.has_stopped_reading
+        if self.first is None and self.counter.counts.seconds >= FIRST_PASS:
+            self.first = self.counter.counts
+
+    @property
+    def has_backlog(self) -> bool:
+        total = self._total
+        return total.depth > 0 and bool(total.done or total.running)
+
+    def observe(self, now: float) -> Observation:
+        if not self.counter.counts.queues:
+            return Observation(SIGNAL, Seen.NOTHING, "no metrics of its queues could be read")
+        new, lost = self.counter.so_far, self._blamed_rights
+        gross = first_pass.GROSS_IF_NARROWED if lost else first_pass.GROSS
+        fault = next(self.faults(new, self.baseline, gross), None)
+        if fault and self.counter.has_a_whole_pass:
+            # The old revision shares the account. So it is no control for a right that was lost.
+            cause = f"its account may no longer {', '.join(lost[:3])}: " if lost else ""
+            has_control = bool(self.baseline) and not lost
+            suspicion = Suspicion(fault.code, cause + fault.reason, has_control=has_control)
+            return Observation(SIGNAL, Seen.FAILED, suspicion.reason, suspicion)
+        if doubt := fault.reason if fault else next(self._doubts(now - self.began), ""):
+            return Observation(SIGNAL, Seen.WATCHING, doubt)
+        if not self._yardstick(self.baseline):
+            why = self._why_no_baseline or "the old revision had no metrics"
+            return Observation(SIGNAL, Seen.NOTHING, f"its errors were not compared, since {why}")
+        if lost := self._lost_writes:
+            text = f"its account may no longer {', '.join(lost[:3])}, which later work may need"
+            return Observation(SIGNAL, Seen.PASSED, text)
+        return Observation(SIGNAL, Seen.PASSED, "its queues did no worse than the old revision's")
+
+    def faults(self, new: Pass, baseline: Baseline | None, margin: Margin) -> Iterator[Failure]:
+        old = self._yardstick(baseline)
+        yield from first_pass.faults(new, old, margin)
+        if not (baseline and old):
+            return
+        if self._blamed_rights:
+            yield from first_pass.refusals(new.whole, old)
+        if self.has_control:
+            yield from first_pass.only_failures(new, baseline)
+        if self._is_elected:
+            yield from first_pass.idleness(
+                new.whole, baseline, self.objects, has_control=self.has_control
+            )
+
+    def rows(self) -> Iterator[Row]:
+        has_old = self.baseline and self.baseline.first.seconds
+        old = self.baseline.first if self.baseline and has_old else None
+        return first_pass.rows(self.counter.counts, old)
+
+    def _yardstick(self, baseline: Baseline | None) -> Counts | None:
+        """With no control, the release gets the benefit of any doubt."""
+        if not (baseline and baseline.first.seconds):  # its metrics may have been off
+            return None
+        return first_pass.yardstick(baseline, whole_term=not self.has_control)
+
+    @property
+    def _total(self) -> Reading:
+        return first_pass.total(self.counter.counts)
+
+    @property
+    def _lost_writes(self) -> list[str]:
+        if not self.baseline or self.rights is None:
+            return []
+        return baselines.lost_writes(self.baseline, self.rights)
+
+    @property
+    def _blamed_rights(self) -> list[str]:
+        """The rights that were lost, if that may be what goes wrong."""
+        counts, baseline = self.counter.so_far.whole, self.baseline
+        old = self._yardstick(baseline)
+        if baseline and old and self.rights is not None and any(first_pass.refusals(counts, old)):
+            return self._lost_writes or baselines.lost_rights(baseline, self.rights)
+        return self._lost_writes if counts.may_have_refusals else []
+
+    def _doubts(self, seconds: float) -> Iterator[str]:
+        new, lost = self.counter.so_far, self._blamed_rights
+        if seconds < FIRST_PASS and lost:
+            yield f"its account may no longer {lost[0]}, which new work may need"
+        if lost or (self.first is None and seconds < FIRST_PASS + _LAST_READING):
+            suspect = first_pass.SUSPECT_IF_NARROWED if lost else first_pass.SUSPECT
+            yield from (fault.reason for fault in self.faults(new, self.baseline, suspect))
+        if self.counter.was_interrupted:
+            # A key that has long failed is tried ever less often, so it may not have been since.
+            lasting = replace(new, late=new.whole)
+            yield from (f.reason for f in self.faults(lasting, self.baseline, first_pass.GROSS))
+        if (old := self._yardstick(self.baseline)) and first_pass.may_never_rest(new, old):
+            yield "its work has not yet come to rest"
