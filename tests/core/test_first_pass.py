@@ -409,7 +409,7 @@ def test_only_what_failed_in_an_outage_is_excused(story, result):
 
 
 def test_one_refusal_is_enough_once_a_right_was_lost():
-    bench = WorkBench(baseline(reads=("get secrets",)), rights=frozenset(["list pods"]))
+    bench = WorkBench(baseline(other_rights=("get secrets",)), rights=frozenset(["list pods"]))
     assert bench.lead(lambda t: page(queue(t), refusals=1)).code == "RequestsRefused"
     assert "its account may no longer get secrets" in bench.reason
 

@@ -62,7 +62,8 @@ class Operator:
         )
         is_up = self._sync_children(widgets, widget) and age >= self.start_time
         is_up &= not spec.get("invalid") and (widgets.is_dependency_up or not self.needs_dependency)
-        wanted = {self.condition: is_up}
+        widget["is_approved"] = widget.get("is_approved") or widgets.may_approve
+        wanted = {self.condition: is_up and widget["is_approved"]}
         if "job" in spec:
             wanted = (
                 {"Failed" if spec.get("fails") else "Complete": True} if age >= spec["job"] else {}

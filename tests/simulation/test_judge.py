@@ -9,9 +9,8 @@ import pytest
 from tests.simulation.electors import UNELECTED
 from tests.simulation.operators import FINALIZER, Failure, Operator, set_status
 from tests.simulation.release import NEW, OLD, Release
+from tests.simulation.seeds import EACH_RELEASE, FAULTY_RELEASES
 from truready.core.election import record
-
-SEEDS = range(2)
 
 
 @pytest.fixture
@@ -220,6 +219,15 @@ MUST_FAIL = {
         both(narrow_the_role, in_the_trial(lambda r: r.widgets.add(app=True))),
         says="may no longer create deployments.apps",
     ),
+    "it takes a right away, so that new work fails for the old revision too": Row(
+        Operator(),
+        UNFINISHED,
+        both(
+            creating(1), lambda r: r.world.at(0.1, lambda: setattr(r.widgets, "may_approve", False))
+        ),
+        options={"has_metrics": False},
+        says="may no longer approve signers.a",
+    ),
     "it handles 2 of 20 objects": Row(Operator(sees=among(1, 2)), "NoWork"),
     "the API is away in its trial": Row(UNREADY, NOT_READY, in_the_trial(outage), trials=2),
     "the same, with errors": Row(failing(), "ReconcileErrors", in_the_trial(outage), trials=2),
@@ -341,11 +349,11 @@ def play(start, row, seed):
     return release, found
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", range(EACH_RELEASE))
 @pytest.mark.parametrize("name", MUST_FAIL)
 def test_must_fail(start, name, seed):
     row = MUST_FAIL[name]
-    release, found = play(start, row, seed)
+    release, found = play(start, row, seed + len(name))
     assert (found.result, row.ends in found.codes) == ("failed", True), found
     assert release.results <= {"watching", "failed"}
     if release.mode in ("forced", "cooperative"):
@@ -355,11 +363,11 @@ def test_must_fail(start, name, seed):
         assert all(pod.ready for pod in release.deployment.pods(OLD))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", range(EACH_RELEASE))
 @pytest.mark.parametrize("name", MUST_ROLL_OUT)
 def test_must_roll_out(start, name, seed):
     row = MUST_ROLL_OUT[name]
-    _, found = play(start, row, seed)
+    _, found = play(start, row, seed + len(name))
     assert found.result.has_passed, found
     assert row.ends in (found.result, "either"), found
 
@@ -473,17 +481,17 @@ def under_faults(start, seed, new, old=None):
     return release
 
 
-@pytest.mark.parametrize("first", range(0, 60, 20))
+@pytest.mark.parametrize("first", range(0, FAULTY_RELEASES, 12))
 def test_a_release_that_always_fails_is_never_verified(start, first):
     bad = [failing(), failing(409), UNREADY, ignoring(lambda _: True)]
-    for seed in range(first, first + 20):
+    for seed in range(first, first + 12):
         release = under_faults(start, seed, bad[seed % len(bad)])
         assert release.results <= {"watching", "failed"}, f"the seed is {seed}"
 
 
-@pytest.mark.parametrize("first", range(0, 60, 20))
+@pytest.mark.parametrize("first", range(0, FAULTY_RELEASES, 12))
 def test_a_good_release_is_never_failed_for_good(start, first):
     """In every other story an object breaks by itself, so that there is a control."""
-    for seed in range(first, first + 20):
+    for seed in range(first, first + 12):
         release = under_faults(start, seed, FRAGILE, FRAGILE if seed % 2 else None)
         assert release.judgement.result.has_passed, f"the seed is {seed}: {release.judgement}"

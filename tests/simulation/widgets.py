@@ -18,6 +18,8 @@ class Widgets:
         self.stored = {}
         #: What the account may do to Deployments.
         self.verbs = {"list", "create", "update", "delete"}
+        #: Without this right, no revision can make a new Widget Ready.
+        self.may_approve = True
         #: The operator that each revision runs.
         self.operators = {}
         #: Something outside the cluster, which an operator may need.
@@ -88,7 +90,9 @@ class Widgets:
             watcher(metadata.get("ownerReferences", [metadata])[0]["name"])
 
     def rules(self):
-        return [{"apiGroups": ["apps"], "resources": ["deployments"], "verbs": sorted(self.verbs)}]
+        signing = {"apiGroups": ["a"], "resources": ["signers"], "resourceNames": ["ours"]}
+        rules = [{"apiGroups": ["apps"], "resources": ["deployments"], "verbs": sorted(self.verbs)}]
+        return rules + [signing | {"verbs": ["approve"]}] * self.may_approve
 
     def listed(self, path, query=None):
         plural, query = path.rpartition("/")[2], query or {}

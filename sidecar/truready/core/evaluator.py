@@ -239,6 +239,7 @@ class Evaluator:
         worse = (Failure(r.code, r.reason) for r in webhooks if r.code == "WebhookWorse")
         situation = Situation(
             rollout=workload.rollout if workload else RolloutId() if self._why_unseen else None,
+            began=workload.began if workload else 0.0,
             term=self._pod_name,
             is_elected=False,
             has_older=bool(workload and workload.older),

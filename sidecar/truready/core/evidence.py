@@ -67,8 +67,8 @@ class Baseline:
     whole: Counts
     #: What its account could write, each as in "update pods".
     writes: tuple[str, ...] = ()
-    #: What it could read, each as in "list pods".
-    reads: tuple[str, ...] = ()
+    #: What else it could do, each as in "list pods".
+    other_rights: tuple[str, ...] = ()
     #: The newer revisions that were there when `whole` was summed up.
     successors: tuple[str, ...] = ()
 

@@ -83,6 +83,8 @@ class Workload:
     has_served: bool = False
     #: That of the pod's revision.
     rollout: RolloutId = RolloutId()
+    #: When the pod was created.
+    began: float = 0.0
 
     @property
     def rivals(self) -> frozenset[str]:
@@ -197,6 +199,7 @@ def workload_of(
         frozenset(newer),
         is_complete=is_newest and not rivals and available > 0 and is_observed(found),
         has_served=available > 0 or found["metadata"].get("generation", 1) > 1,
+        began=own.created,
         # Its revisions have no numbers that the sidecar may read, so the generation stands in.
         rollout=RolloutId(
             found["metadata"]["uid"], found["metadata"].get("generation", 0) * is_newest
@@ -224,6 +227,7 @@ def _by_replica_sets(
         frozenset(each.revision for each in newer) - {own.revision},
         is_complete=is_finished and is_observed(found) and not (older or newer),
         has_served=available.get("status") == "True" or changed > oldest + _FIRST_SYNC,
+        began=own.created,
         rollout=RolloutId(found["metadata"]["uid"], sum(s.number for s in sets[place : place + 1])),
     )
 

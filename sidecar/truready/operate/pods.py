@@ -1,5 +1,6 @@
 """Questions about one pod of a report."""
 
+from truready.core.judgement import CODES
 from truready.core.status import Check, Comparison, Handover, Status
 from truready.core.verdict import UNCONFIRMED_CODE
 from truready.operate.causes import is_lost_election
@@ -85,7 +86,9 @@ def failed_trial_of(pod: Json) -> str:
     handover, comparison = handover_of(pod), comparison_of(pod)
     if handover and handover["standing"] == "failed":
         reason = (comparison and comparison.get("reason")) or handover["reason"]
-        why = "; ".join(filter(None, [reason, log_of(pod)]))
+        # After any other failure, its last lines only show how the fence has stopped it.
+        is_telling = pod.get("cause") or handover.get("code") not in CODES
+        why = "; ".join(filter(None, [reason, log_of(pod) if is_telling else ""]))
         return f"revision {pod['revision']} failed its trial: {why}"
     return ""
 

@@ -312,7 +312,9 @@ async def _read(api: Api, target: Target, seconds_left: float) -> Json:
 
 async def _with_log(api: Api, target: Target, text: str, report: Json) -> str:
     """Add a quote from the controller's log if the text has none. A rollback deletes the log."""
-    if any(log_of(pod) in text for pod in newest_pods(report) if log_of(pod)):
+    if any(
+        log_of(pod) and (failed_trial_of(pod) or log_of(pod) in text) for pod in newest_pods(report)
+    ):
         return text
     with contextlib.suppress(ApiError):
         pods = sorted(newest_pods(await gather(api, target, has_failed=True)), key=leads)

@@ -56,11 +56,16 @@ def _bounded(counts: Counts) -> Counts:
 
 
 def rights_of(rules: Iterable[dict[str, Any]]) -> frozenset[str]:
-    """Return each right of a rules review as in "update widgets.example.com/status"."""
+    """Return each right of a rules review as in "update widgets.example.com/status".
+
+    A right on named objects is left out, unless its verb is a special one such as `approve`.
+    """
     rights = set()
-    for rule in (rule for rule in rules if not rule.get("resourceNames")):
+    for rule in rules:
         parts = (rule.get(key, []) for key in ("verbs", "resources", "apiGroups"))
         for verb, resource, group in product(*parts):
+            if rule.get("resourceNames") and verb in (*_WRITES, *_READS, "*"):
+                continue
             plural, slash, part = resource.partition("/")
             name = ".".join(filter(None, [plural, group])) + slash + part
             rights |= {f"{each} {name}" for each in (_WRITES + _READS if verb == "*" else [verb])}
@@ -68,22 +73,20 @@ def rights_of(rules: Iterable[dict[str, Any]]) -> frozenset[str]:
 
 
 def writes_in(rights: Collection[str]) -> tuple[str, ...]:
-    return _with_verbs(rights, _WRITES)
+    return _needed(right for right in rights if right.partition(" ")[0] in _WRITES)
 
 
-def reads_in(rights: Collection[str]) -> tuple[str, ...]:
-    return _with_verbs(rights, _READS)
+def others_in(rights: Collection[str]) -> tuple[str, ...]:
+    return _needed(right for right in rights if right.partition(" ")[0] not in _WRITES)
 
 
-def _with_verbs(rights: Collection[str], verbs: Collection[str]) -> tuple[str, ...]:
-    pairs = (right.split(" ", 1) for right in sorted(rights))
-    chosen = (f"{verb} {name}" for verb, name in pairs if verb in verbs and name not in _INCIDENTAL)
-    return tuple(chosen)[:_MOST_RIGHTS]
+def _needed(rights: Iterable[str]) -> tuple[str, ...]:
+    return tuple(r for r in sorted(rights) if r.partition(" ")[2] not in _INCIDENTAL)[:_MOST_RIGHTS]
 
 
 def lost_rights(baseline: Baseline, rights: Collection[str]) -> list[str]:
     """Return all that it could do, and that is now refused."""
-    had = (*baseline.writes, *baseline.reads)
+    had = (*baseline.writes, *baseline.other_rights)
     return [right for right in had if not _has(rights, *right.split(" ", 1))]
 
 

@@ -30,6 +30,8 @@ class Case:
     serial: int = 0
     #: By check: the objects before the revision led. They are dropped once it has passed.
     pictures: Mapping[str, Look] = field(default_factory=dict)
+    #: When the release, or its next try, began. 0 if that is not known.
+    released: float = 0.0
     #: Some picture was taken only when the revision was leading already.
     is_late: bool = False
     #: The last term that was watched, and the Unix time of its start. Empty before the first.
@@ -37,6 +39,8 @@ class Case:
     began: float = 0.0
     #: The account's rights at that time.
     rights: tuple[str, ...] | None = None
+    #: The rights that the release has taken away, where requests may have been refused for that.
+    lost_rights: tuple[str, ...] = ()
     #: The last one that was not `watching`.
     judgement: Judgement | None = None
     suspicions: tuple[Suspicion, ...] = ()

@@ -57,11 +57,7 @@ class Children:
     def __init__(self, setting: Setting) -> None:
         before = setting.before
         self._setting, self._look, self._seconds = setting, before, 0.0
-        self._owners = [
-            item
-            for item in before.objects
-            if not (item.is_broken or item.is_terminating) and before.at - item.created >= BIRTH
-        ]
+        self._owners = setting.well
         self._restarts: dict[str, _Restart] = {}
         #: By owner: what it has lost, and since when.
         self._lost: dict[str, tuple[Item, float]] = {}

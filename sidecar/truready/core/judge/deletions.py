@@ -42,7 +42,7 @@ class Deletions:
         earlier, self._open = self._open, defaultdict(dict)
         for item in (item for item in look.items if item.is_terminating):
             was = self._setting.before.get(item.uid)
-            for key in _keys(item) if not (was and was.is_terminating) else ():
+            for key in _keys(item) if not (was and self._is_earlier(was)) else ():
                 known = earlier.get(key, {}).get(item.uid)
                 deletion = known or _Deletion(item, seconds, seconds, is_early=not last)
                 if has_backlog or item.due > look.at:  # a pod has its grace period first
@@ -98,13 +98,17 @@ class Deletions:
             return Observation(SIGNAL, Seen.WATCHING, f"{text} {named(waiting)}")
         return Observation(SIGNAL, Seen.INCONCLUSIVE, text) if late and not done else None
 
+    def _is_earlier(self, was: Item) -> bool:
+        """Whether an object of the picture was being deleted before the release began."""
+        return was.is_terminating and was.due <= self._setting.began
+
     def _patience(self, key: tuple[str, str]) -> float:
         """Deletions that were under way in the picture were, on average, half done."""
         setting, before = self._setting, self._setting.before
         ages = [
             before.at - item.due
             for item in before.items
-            if item.is_terminating and key in _keys(item) and item.uid not in setting.disturbed
+            if self._is_earlier(item) and key in _keys(item) and item.uid not in setting.disturbed
             if before.at - item.due < _STUCK
         ]
         return max(setting.patience.seconds, 3 * statistics.median(ages) if len(ages) > 1 else 0)

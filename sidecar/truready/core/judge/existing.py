@@ -63,12 +63,7 @@ class Existing:
             kind: _failure_rate([i for i in items if i.uid not in setting.disturbed], before.at)
             for kind, items in self._kinds.items()
         }
-        #: By kind: the objects that count. A younger one is new work.
-        self._well = by_kind(
-            item
-            for item in before.objects
-            if not (item.is_broken or item.is_terminating) and before.at - item.created >= BIRTH
-        )
+        self._well = by_kind(setting.well)
         #: By kind: the objects that are worse, and those that may only be waiting for a pod.
         self._worse: dict[str, list[Item]] = {}
         self._waiting: dict[str, list[Item]] = {}

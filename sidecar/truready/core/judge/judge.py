@@ -23,6 +23,8 @@ _SHORTEST_PASS = 15.0
 _OUTAGE = 3.0
 #: For how many seconds a trial waits for a picture of objects that the API fails to list.
 _PICTURE_TIME = 30.0
+#: What happened more than this many seconds before the picture is not put down to the release.
+_LONGEST_PRELUDE = 300.0
 #: A rollback restores the Role a moment before the workload, so a new right must last this long.
 _STEADY_RIGHTS = 4.0
 
@@ -33,6 +35,8 @@ class Situation:
 
     #: None until the workload and the Lease have been seen, or cannot be.
     rollout: RolloutId | None = None
+    #: When this pod was created, by the API server's clock.
+    began: float = 0.0
     #: Tells this pod's present term from others. Empty while another pod does the work.
     term: str = ""
     #: Without a Lease, nothing shows when the controller should have begun its work.
@@ -206,9 +210,9 @@ class Judge:
         term, newer = self._term, self._situation.newer
         assert term
         whole, rights = term.counter.counts, term.rights or frozenset()
-        writes, reads = baselines.writes_in(rights), baselines.reads_in(rights)
+        writes, others = baselines.writes_in(rights), baselines.others_in(rights)
         first, successors = term.first or whole, tuple(sorted(newer))
-        new = Baseline(self._revision, term.name, first, whole, writes, reads, successors)
+        new = Baseline(self._revision, term.name, first, whole, writes, others, successors)
         own = next((each for each in term.record or () if each.revision == self._revision), None)
         if own and own.term == term.name:  # this sidecar has restarted in the middle of a term
             whole = replace(whole, seconds=max(whole.seconds, own.whole.seconds))
@@ -217,7 +221,7 @@ class Judge:
             # A stalled release has narrowed the Role. The next one must not be measured by that.
             if whole.may_have_refusals:
                 return ""
-            new = replace(new, writes=own.writes, reads=own.reads)
+            new = replace(new, writes=own.writes, other_rights=own.other_rights)
         return baselines.with_baseline(record, new)
 
     def in_context(self, queues: Queues) -> Queues:
@@ -331,7 +335,8 @@ class Judge:
             if not own or is_later or stored.serial > own.serial:
                 self._case, self._stored_serial, self._controls = stored, stored.serial, {}
         else:
-            self._case = (own or Case(self._revision, rollout)).after(stored, wall)
+            fresh = Case(self._revision, rollout, released=self._situation.began)
+            self._case = (own or fresh).after(stored, wall)
 
     def _choose_baseline(self, record: tuple[Baseline, ...]) -> tuple[Baseline | None, str]:
         """Without a control, only a baseline that was summed up for this release may fail it."""
@@ -452,7 +457,9 @@ class Judge:
         """A later picture is a better one, until the revision may have touched the objects."""
         if case.term or (name in case.pictures and not self._situation.is_elected):
             return
-        self._case = replace(case, pictures={**case.pictures, name: look})
+        self._case = replace(
+            case, pictures={**case.pictures, name: look}, released=case.released or look.at
+        )
         if name not in case.pictures and self._situation.needs_proof:
             self._keep(self._case)
 
@@ -460,9 +467,9 @@ class Judge:
         if name not in self._watches:
             assert self._case
             case, has_control = self._case, self._situation.needs_proof
-            setting = Setting(
-                case.pictures[name], self._checks[name], has_control, {*case.disturbed}
-            )
+            before = case.pictures[name]
+            began = max(case.released or before.at, before.at - _LONGEST_PRELUDE)
+            setting = Setting(before, self._checks[name], has_control, began, {*case.disturbed})
             self._watches[name] = ObjectsWatch(name, setting)
         return self._watches[name]
 
@@ -521,13 +528,16 @@ class Judge:
         suspicions = tuple(filter(None, failed))
         is_tried = self._situation.needs_proof
         has_control = is_tried and all(each.has_control for each in suspicions)
-        judgement = replace(judgement, is_final=not has_control)
+        lost = tuple(term.rights_to_blame[:3]) if any(each.kind for each in suspicions) else ()
+        cause = f"; its account may no longer {', '.join(lost)}" if lost else ""
+        judgement = replace(judgement, reason=judgement.reason + cause, is_final=not has_control)
         is_about_queues = any(not each.kind for each in suspicions)
         case = replace(
             case.with_suspects(suspicions),
             judgement=judgement,
             bad_pass=term.counter.so_far if is_about_queues else None,
             objects=term.objects,
+            lost_rights=lost,
             known_terms=tuple(each.term for each in term.record or ()),
             has_failed=not is_tried,
             is_confirmed=is_tried and not has_control,
@@ -589,6 +599,9 @@ class Judge:
             answers.get(number, pending) if each.kind else queues
             for number, each in enumerate(case.suspicions)
         )
+        # The old revision shares the account, so it cannot clear a release that has narrowed that.
+        if case.lost_rights and not case.is_held and self._answer in (Answer.CLEARED, Answer.HELD):
+            self._answer = Answer.CONFIRMED
         if self._answer is Answer.CONFIRMED:
             self._keep(replace(case, is_confirmed=True))
         elif self._answer is Answer.HELD and not case.is_held:

@@ -116,6 +116,8 @@ class NewWork:
         self._usual: dict[tuple[str, str], Mapping[Step, _Usual]] = {}
         #: The objects that were not good before, and have become so in this watch.
         self._completed: dict[str, Item] = {}
+        #: In other kinds no object is ever called good, so a status is as far as one gets.
+        self._kinds_with_ends = {item.kind for item in setting.before.objects if item.is_good}
 
     def take(self, look: Look, seconds: float, *, has_backlog: bool) -> None:
         """Work that may be waiting behind a backlog is not late."""
@@ -175,7 +177,7 @@ class NewWork:
         before = self._setting.before
         if was:
             is_changed = item.content != was.content and not was.is_broken
-            return is_changed or before.at - was.created < BIRTH
+            return is_changed or not self._setting.is_established(was)
         return before.covers(item) or item.created > before.at
 
     def _follow(self, work: _Work, look: Look, *, is_first_look: bool, has_backlog: bool) -> None:
@@ -194,7 +196,7 @@ class NewWork:
         # A changed object keeps its good status, so only a new one shows that it was handled.
         was = self._setting.before.get(item.uid)
         is_shown = not (was and was.is_good) or item.is_observed or not earlier.is_good
-        has_ends = any(sibling.is_good for sibling in self._siblings(item.kind, ""))
+        has_ends = item.kind in self._kinds_with_ends
         is_through = item.is_good or (not has_ends and item.has_status and not item.is_broken)
         is_through &= not any(work.reached[step] is False for step in usual)
         work.is_finished = is_through and bool(is_shown or work.is_finished)
@@ -272,6 +274,7 @@ class NewWork:
     def _siblings(self, kind: str, place: str) -> list[Item]:
         before = self._setting.before
         found = (item for item in before.objects if item.kind == kind and not item.is_terminating)
+        found = (item for item in found if self._setting.is_established(item))
         here = (item for item in found if place in ("", item.namespace or "/"))
         return sorted(here, key=lambda item: item.created)[-_SIBLINGS:]
 
@@ -296,7 +299,7 @@ class NewWork:
         if not took or patience > max(_LONGEST_STEP, min(within, 2 * _LONGEST_STEP)):
             return None
         misses = sum((time or 0) > patience for time in took.values())
-        never = sum(reached[i] is False and before.at - i.created > BIRTH for i in siblings)
+        never = sum(each is False for each in reached.values())
         chance = (misses + never + 0.5) / (len(took) + never + 1)
         patience = min(patience, BIRTH) if step is Step.UNFAILED else patience
         return _Usual(patience, chance) if chance < 0.5 else None

@@ -31,8 +31,21 @@ class Setting:
     patience: Patience
     #: The old revision will have the last word. That makes low thresholds safe.
     has_control: bool
+    #: When the release began, by the API server's clock. Its Roles and config are in force from
+    #: then, and nobody may have led for a while. So only earlier work is the old revision's own.
+    began: float
     #: The objects that an earlier failed trial has harmed. Their times show nothing of the usual.
     disturbed: Collection[str] = ()
+
+    def is_established(self, item: Item) -> bool:
+        """Whether the old revision has handled an object of the picture, or has had its chance."""
+        return item.is_good or item.created <= self.began - BIRTH
+
+    @property
+    def well(self) -> list[Item]:
+        """The objects that count as existing ones. One that was broken already never does."""
+        objects = (item for item in self.before.objects if self.is_established(item))
+        return [item for item in objects if not (item.is_broken or item.is_terminating)]
 
 
 def is_widespread(count: int, among: int) -> bool:

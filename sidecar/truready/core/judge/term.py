@@ -95,6 +95,16 @@ class Term:
                 new.whole, baseline, self.objects, has_control=self.has_control
             )
 
+    @property
+    def rights_to_blame(self) -> list[str]:
+        """All that the release has taken away, unless its metrics show that nothing was refused."""
+        if (
+            not (self.baseline and self.counter.so_far.whole.may_have_refusals)
+            or self.rights is None
+        ):
+            return []
+        return baselines.lost_rights(self.baseline, self.rights)
+
     def rows(self) -> Iterator[Row]:
         has_old = self.baseline and self.baseline.first.seconds
         old = self.baseline.first if self.baseline and has_old else None
