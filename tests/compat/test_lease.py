@@ -118,11 +118,11 @@ def test_each_reads_the_others_record(release, cluster, sidecar, stack, tmp_path
 
     for workload, reader in ((old, TODAY), (new, release)):
         record = workload.annotations()["truready.dev/revisions"]
-        reason = json.loads(record)[-1]["reason"]
+        proof, reason = (entry.get("reason", "") for entry in json.loads(record))
         assert reason
         with workload.led_by("good1"):
             good, bad = (workload.start(reader, name, "10m") for name in ("good1", "bad02"))
             good.passes()
             bad.fails_with("failed its trial", reason)
         kept = [(e.revision, e.standing, e.reason) for e in entries_of(workload.annotations())]
-        assert kept == [("good1", "proven", ""), ("bad02", "failed", reason)]
+        assert kept == [("good1", "proven", proof), ("bad02", "failed", reason)]

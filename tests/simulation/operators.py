@@ -34,6 +34,7 @@ class Operator:
     start_time: float = 0
     cleanup_time: float = 0
     keeps_finalizers: bool = False
+    keeps_pod_finalizers: bool = False
     image: str = "a"
     #: After the Widget's name, that of its Deployment.
     suffix: str = ""
@@ -68,6 +69,10 @@ class Operator:
             wanted = (
                 {"Failed" if spec.get("fails") else "Complete": True} if age >= spec["job"] else {}
             )
+            for pod in widgets.children("pods", widget):
+                pod["metadata"]["finalizers"] = [FINALIZER] * (
+                    not wanted or self.keeps_pod_finalizers
+                )
         elif period := spec.get("flaps"):
             wanted = {self.condition: int(age // period) % 2 == 0}
         wanted |= {"phase": self.phase} if self.phase else {}
@@ -85,7 +90,7 @@ class Operator:
                 widgets.delete("configmaps", config["metadata"]["name"])
         if spec.get("pods") and not widgets.children("pods", widget):
             for number in range(spec["pods"]):
-                widgets.create("pods", f"{name}-{number}", widget)
+                widgets.create("pods", f"{name}-{number}", widget, status={})
         return self._sync_deployment(widgets, widget) if spec.get("app") else True
 
     def _sync_deployment(self, widgets, widget):

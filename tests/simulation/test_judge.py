@@ -139,6 +139,16 @@ def spoil(count):
     return action
 
 
+def stick(count):
+    def action(release):
+        for _ in range(count):
+            widget = release.widgets.add(other=True)
+            widget["metadata"]["finalizers"] = [FINALIZER]
+            release.widgets.delete("widgets", widget["metadata"]["name"])
+
+    return action
+
+
 def end_the_dependency(release):
     release.widgets.is_dependency_up = False
     for widget in release.widgets.all():
@@ -205,6 +215,17 @@ MUST_FAIL = {
         "ObjectsTerminating",
         both(creating(), removing()),
         says=FINALIZER,
+    ),
+    "the same, beside deletions that have long been stuck": Row(
+        Operator(keeps_finalizers=True),
+        "ObjectsTerminating",
+        both(stick(3), after(130), removing()),
+    ),
+    "finished jobs leave a finalizer on their pods": Row(
+        Operator(keeps_pod_finalizers=True),
+        UNFINISHED,
+        creating(job=4, pods=1),
+        spec={"job": 4, "pods": 1},
     ),
     "it deletes the workloads": Row(deleting("deployments"), "WorkloadsDeleted", spec=APPS),
     "it deletes the objects": Row(deleting("widgets"), "ObjectsDeleted"),

@@ -18,7 +18,7 @@ from tests.support.run_plugin import FOLDER_VARIABLE
 from truready.envtest.programs import cache_dir
 
 #: The commits that were released, oldest first. What users stored with any of them must open.
-COMMITS = ["a78f4d9", "958390a"]
+COMMITS = ["a78f4d9", "958390a", "6fba1df"]
 
 _DUMP_POLICIES = """
 import json, sys

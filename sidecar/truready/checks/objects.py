@@ -1,6 +1,7 @@
 """`objects`: samples the controller's own objects and their children, for the judge."""
 
 import contextlib
+import math
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import replace
 from http import HTTPStatus
@@ -29,6 +30,9 @@ _MOST_OBJECTS, _PAGE = 250, 50
 _MOST_SCANNED, _MOST_CHILDREN = 2000, 750
 #: Where all the objects are in this many namespaces, their children are looked for only there.
 _MOST_NAMESPACES = 3
+#: A kind with no children is gone through again only after this many seconds. Many accounts may
+#: list all Secrets, for example, and own none.
+_CHILDLESS_REST = 12.0
 #: Fewer deletions than this may be slow for reasons of their own.
 _LEAST_STUCK = 3
 #: Of a workload that may be crashing, this many pods are read.
@@ -72,6 +76,8 @@ class _Sampler:
         self._scopes = scopes(check.namespaces, context.pod.namespace)
         #: The kinds that have turned out to have no namespace.
         self._cluster_wide: set[str] = set()
+        #: For each owned kind that had no children: when that was, and how far it was read.
+        self._childless: dict[str, tuple[float, str]] = {}
 
     async def look(self) -> Look:
         """A kind that may not be listed, or is not served, is left out."""
@@ -120,6 +126,17 @@ class _Sampler:
         return sample, ""
 
     async def _children(self, resource: str, where: Sequence[str]) -> tuple[list[Item], str]:
+        """Return the children of one kind, and the last name that was read if there are more."""
+        now = self._store.clock.monotonic()
+        at, end = self._childless.get(resource, (-math.inf, ""))
+        if now - at < _CHILDLESS_REST:
+            return [], end
+        sample, end = await self._scan(resource, where)
+        if where and not sample:
+            self._childless[resource] = now, end
+        return sample, end
+
+    async def _scan(self, resource: str, where: Sequence[str]) -> tuple[list[Item], str]:
         """Only workloads and Jobs are read whole. Of all else, even Secrets, it is the metadata."""
         kind, sample, scanned = _kind(resource), list[Item](), 0
         is_whole = kind in (*items.WORKLOADS, items.JOBS)

@@ -111,6 +111,9 @@ class Deletions:
             if self._is_earlier(item) and key in _keys(item) and item.uid not in setting.disturbed
             if before.at - item.due < _STUCK
         ]
+        # Where none is recent, they may all be stuck. A control can tell that from slow ones.
+        if setting.has_control and min(ages, default=0) > _LONGEST_WAIT:
+            return setting.patience.seconds
         return max(setting.patience.seconds, 3 * statistics.median(ages) if len(ages) > 1 else 0)
 
 

@@ -133,6 +133,12 @@ class PassCounter:
         return self.counts.seconds >= FIRST_PASS and is_resumed
 
     @property
+    def has_been_deep(self) -> bool:
+        """Whether work has been waiting at every reading of the last `_PACE` seconds."""
+        start = max(self.counts.seconds - _PACE, 0)
+        return all(total(each).depth > 0 for each in self._history if each.seconds > start)
+
+    @property
     def has_stopped_reading(self) -> bool:
         """Whether every cache has synced, as far as client-go's requests show that.
 

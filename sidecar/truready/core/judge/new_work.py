@@ -30,14 +30,14 @@ UNFINISHED_CODE = "ObjectsUnfinished"
 #: The trial waits for the work that has come in its first this many seconds, and for the first.
 AWAITED = 15.0
 #: Only this many of the youngest siblings count.
-_SIBLINGS = 50
+_SIBLINGS, _FEW_SIBLINGS = 50, 5
 #: A step that needs more seconds than this is not expected within a trial.
 _LONGEST_STEP = 60.0
 #: A condition that turned this many seconds after the object's creation has turned before.
 _LATER_CHANGE = 6 * 3600.0
 #: So many objects miss a step by themselves less often than this: with a control, and without.
 _BY_CHANCE = {True: 0.05, False: 0.01}
-#: Where some succeed, at least this many and this share must miss a step.
+#: Where some succeed, at least this many must miss a step: this share, and twice the usual one.
 _LEAST_PART, _LEAST_SHARE = 3, 1 / 3
 
 
@@ -100,7 +100,8 @@ class _Work:
     #: It has had to be worked on in this watch, and is not just some object's child.
     counts: bool
     reached: dict[Step, bool | None] = field(default_factory=dict)
-    lacking_since: dict[Step, float] = field(default_factory=dict)
+    #: For how many seconds it has lacked each step, less any time behind a backlog.
+    lacked: dict[Step, float] = field(default_factory=dict)
     is_gone: bool = False
     is_finished: bool = False
 
@@ -121,6 +122,7 @@ class NewWork:
 
     def take(self, look: Look, seconds: float, *, has_backlog: bool) -> None:
         """Work that may be waiting behind a backlog is not late."""
+        passed = 0.0 if has_backlog else seconds - self._seconds
         last, self._last, self._seconds = self._last, look, seconds
         for item in (item for item in look.objects if not item.is_terminating):
             work, was = self._work.get(item.uid), self._setting.before.get(item.uid)
@@ -132,7 +134,7 @@ class NewWork:
             if has_turned and was and not (work or was.is_good or look.get(item.owner)):
                 self._completed[item.uid] = item
         for work in self._work.values():
-            self._follow(work, look, is_first_look=not last, has_backlog=has_backlog)
+            self._follow(work, look, passed, is_first_look=not last)
 
     @property
     def starting(self) -> Sequence[Item]:
@@ -167,7 +169,7 @@ class NewWork:
         step = Step(suspicion.step)
         works = [w for w in self._work.values() if w.item.kind == suspicion.kind and not w.is_early]
         done = sum(bool(w.reached.get(step)) and self._is_decided(w, step) for w in works)
-        return done, sum(self._has_lacked(work, step) >= BIRTH for work in works)
+        return done, sum(work.lacked.get(step, 0) >= BIRTH for work in works)
 
     def patience_for(self, suspicion: Suspicion) -> float:
         usual = self._usual_in(suspicion.kind, "").get(Step(suspicion.step))
@@ -180,18 +182,15 @@ class NewWork:
             return is_changed or not self._setting.is_established(was)
         return before.covers(item) or item.created > before.at
 
-    def _follow(self, work: _Work, look: Look, *, is_first_look: bool, has_backlog: bool) -> None:
+    def _follow(self, work: _Work, look: Look, passed: float, *, is_first_look: bool) -> None:
         item = look.get(work.item.uid)
         work.is_gone = not item or item.is_terminating
         if work.is_gone or not item:
             return
         earlier, work.item = work.item, item
         work.reached = {step: has_reached(step, item, look) for step in Step}
-        for step, reached in work.reached.items():
-            if reached is not False or (has_backlog and step is not Step.UNFAILED):
-                work.lacking_since.pop(step, None)
-            else:
-                work.lacking_since.setdefault(step, self._seconds)
+        lacking = (step for step, reached in work.reached.items() if reached is False)
+        work.lacked = {step: work.lacked.get(step, -passed) + passed for step in lacking}
         usual = self._usual_in(item.kind, "")
         # A changed object keeps its good status, so only a new one shows that it was handled.
         was = self._setting.before.get(item.uid)
@@ -217,7 +216,9 @@ class NewWork:
         elif works:
             were = verb(len(works), "was", "were")
             text = f"{counted(len(works), kind, 'new or changed')} {were} not seen to finish"
-            yield Observation(SIGNAL, Seen.NOTHING, f"{text} {named([w.item for w in works])}")
+            has_had_time = any(self._seconds - work.arrived >= BIRTH for work in works)
+            seen = Seen.INCONCLUSIVE if has_had_time else Seen.NOTHING
+            yield Observation(SIGNAL, seen, f"{text} {named([work.item for work in works])}")
 
     def _is_awaited(self, work: _Work, works: Sequence[_Work]) -> bool:
         """Under a steady stream there is always open work, so the later part is not waited for."""
@@ -226,17 +227,13 @@ class NewWork:
             return False
         usual = self._usual_in(work.item.kind, "")
         return any(
-            self._has_lacked(work, step) < each.patience
+            work.lacked[step] < each.patience
             if work.reached[step] is False
             else work.reached[step] is None
             and step is Step.GOOD
             and self._seconds - work.arrived < each.patience
             for step, each in usual.items()
         )
-
-    def _has_lacked(self, work: _Work, step: Step) -> float:
-        is_over = work.is_gone and step is not Step.UNFAILED
-        return 0.0 if is_over else self._seconds - work.lacking_since.get(step, self._seconds)
 
     def _is_decided(self, work: _Work, step: Step) -> bool:
         """An object that has not failed may yet."""
@@ -260,23 +257,31 @@ class NewWork:
     def _late(self, group: Sequence[_Work], step: Step, usual: _Usual) -> list[Item]:
         """Return the objects that have missed the step, if they are too many for bad luck."""
         has_control = self._setting.has_control
-        late = [work.item for work in group if self._has_lacked(work, step) >= usual.patience]
         done = [work for work in group if work.reached[step] and self._is_decided(work, step)]
+        # Of the early work only the misses are left, so beside successes it would mislead.
+        compared = [work for work in group if not (done and work.is_early)]
+        late = [work.item for work in compared if work.lacked.get(step, 0) >= usual.patience]
         if done:
             # A success shows at once and a miss only late, so only work of one age is compared.
             tries = len(late) + sum(self._seconds - w.arrived >= usual.patience for w in done)
-            is_enough = has_control and len(late) >= max(_LEAST_PART, _LEAST_SHARE * tries)
+            share = max(_LEAST_SHARE, 2 * usual.misses)
+            is_enough = has_control and len(late) >= max(_LEAST_PART, share * tries)
         else:
             tries, is_enough = len(late), len(late) >= (1 if has_control and step.is_first else 2)
         is_unusual = binomial_tail(len(late), tries, usual.misses) < _BY_CHANCE[has_control]
         return late if is_enough and is_unusual else []
 
     def _siblings(self, kind: str, place: str) -> list[Item]:
-        before = self._setting.before
-        found = (item for item in before.objects if item.kind == kind and not item.is_terminating)
-        found = (item for item in found if self._setting.is_established(item))
-        here = (item for item in found if place in ("", item.namespace or "/"))
-        return sorted(here, key=lambda item: item.created)[-_SIBLINGS:]
+        """Of the objects that came with the release, only the good ones would be counted.
+
+        That makes a kind look better than it is. So they count only where there are few others.
+        """
+        setting = self._setting
+        found = (i for i in setting.before.objects if i.kind == kind and not i.is_terminating)
+        here = [item for item in found if place in ("", item.namespace or "/")]
+        older = [item for item in here if item.created <= setting.began - BIRTH]
+        chosen = older if len(older) >= _FEW_SIBLINGS else filter(setting.is_established, here)
+        return sorted(chosen, key=lambda item: item.created)[-_SIBLINGS:]
 
     def _usual_in(self, kind: str, place: str) -> Mapping[Step, _Usual]:
         if (kind, place) not in self._usual:

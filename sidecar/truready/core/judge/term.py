@@ -56,8 +56,8 @@ class Term:
 
     @property
     def has_backlog(self) -> bool:
-        total = self._total
-        return total.depth > 0 and bool(total.done or total.running)
+        """A busy queue often holds an item for a moment. That is no backlog."""
+        return self.counter.has_been_deep and bool(self._total.done or self._total.running)
 
     def observe(self, now: float) -> Observation:
         if not self.counter.counts.queues:
