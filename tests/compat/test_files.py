@@ -40,7 +40,14 @@ def test_its_component_has_a_policy_that_loads_and_can_be_written_again(last_rel
     (tmp_path / "app.yaml").write_text(source.replace("---\n---\n", "---\n"))
     index = {"resources": ["app.yaml"], "components": ["truready"]}
     (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(index))
-    inject = ("inject", "--auto", "--handover=forced", "--output=kustomize", "app.yaml")
+    inject = (
+        "inject",
+        "--auto",
+        "--handover=forced",
+        "--keep-replicas",
+        "--output=kustomize",
+        "app.yaml",
+    )
 
     def built():
         found = objects(run(kustomize(), "build", tmp_path).stdout)
@@ -52,5 +59,5 @@ def test_its_component_has_a_policy_that_loads_and_can_be_written_again(last_rel
     assert built() == ("old", "forced")
     checked = run(TRUREADY, *inject, "--image=new", "--check", cwd=tmp_path, check=False)
     assert (checked.returncode, "out of date" in checked.stderr) == (1, True)
-    run(TRUREADY, *inject, "--image=new", "--keep-replicas", cwd=tmp_path)
+    run(TRUREADY, *inject, "--image=new", cwd=tmp_path)
     assert built() == ("new", "forced")

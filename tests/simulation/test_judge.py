@@ -252,9 +252,11 @@ MUST_FAIL = {
     "it handles 2 of 20 objects": Row(Operator(sees=among(1, 2)), "NoWork"),
     "the API is away in its trial": Row(UNREADY, NOT_READY, in_the_trial(outage), trials=2),
     "the same, with errors": Row(failing(), "ReconcileErrors", in_the_trial(outage), trials=2),
-    "the sidecar restarts in its trial": Row(UNREADY, NOT_READY, in_the_trial(restart_the_sidecar)),
+    "the sidecar restarts in its trial": Row(
+        UNREADY, NOT_READY, in_the_trial(restart_the_sidecar), trials=2
+    ),
     "the same, and it fails": Row(
-        failing(), "ReconcileErrors", in_the_trial(restart_the_sidecar, 15)
+        failing(), "ReconcileErrors", in_the_trial(restart_the_sidecar, 15), trials=2
     ),
     "it owns 800 pods": Row(UNREADY, NOT_READY, spec={"pods": 40}),
     "its objects have no namespace": Row(UNREADY, NOT_READY, spec=APPS, options={"namespace": ""}),

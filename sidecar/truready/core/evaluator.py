@@ -12,8 +12,9 @@ from truready.core.events import Event, Finding, Outcome, Restart
 from truready.core.health.checkpoint import Checkpoint
 from truready.core.health.process import SILENCE_LIMIT, Process
 from truready.core.health.tracker import CheckTracker
-from truready.core.judge.judge import Judge, Situation
+from truready.core.judge.judge import Judge
 from truready.core.judge.setting import Patience
+from truready.core.judge.situation import Situation
 from truready.core.judgement import Advice, Answer, Judgement, Ruling
 from truready.core.pod import Peer
 from truready.core.policy.check import Check

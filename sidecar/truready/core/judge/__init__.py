@@ -14,7 +14,8 @@ All that the judge needs to resume is its *case*, which is stored in the API.
 
 | To learn | Read |
 |---|---|
-| what is read and stored when, and how the signals add up | `judge.py` |
+| what is read and stored when | `judge.py`, which is told a `situation.py` |
+| how the signals add up, and in which words | `result.py` |
 | what an object's status says | `items.py` |
 | what makes existing objects worse | `existing.py` |
 | what a release may do to what they own | `children.py` |

@@ -7,17 +7,87 @@
 | does no better, on many that were well before | `HELD`, and `CLEARED` once they recover |
 """
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
-from truready.core.evidence import FIRST_PASS
+from truready.core.evidence import FIRST_PASS, Baseline, Stage
+from truready.core.judge import first_pass
+from truready.core.judge.case import Case
 from truready.core.judge.objects import ObjectsWatch
+from truready.core.judge.term import Term
 from truready.core.judgement import Answer, Suspicion
 
 #: An old revision that has mended this many objects can mend them, however many are left.
 _SHOWS_IT_CAN = 3
+#: A rollback restores the Role a moment before the workload, so a new right must last this long.
+_STEADY_RIGHTS = 4.0
+#: One thing that the old revision does better is enough. It takes all to clear a release.
+_PRECEDENCE = (Answer.CONFIRMED, Answer.PENDING, Answer.HELD, Answer.CLEARED)
 
 
-class ObjectsControl:
+class Control:
+    """Follows one failure. Call `settle` after each of the other methods."""
+
+    def __init__(self) -> None:
+        self.answer = Answer.PENDING
+        self._objects: dict[Suspicion, _ObjectsControl] = {}
+        self._queues = Answer.PENDING
+        #: Those of the failure, where the case has none. And since when there have been more.
+        self._rights: Collection[str] | None = None
+        self._gained_at = math.inf
+
+    def see_objects(self, case: Case, check: str, stage: Stage, watch: ObjectsWatch) -> None:
+        for suspicion in (each for each in case.suspicions if each.check == check):
+            control = self._objects.setdefault(suspicion, _ObjectsControl(suspicion))
+            if stage is Stage.HANDING_BACK:
+                control.see_before_the_old_leader(watch)
+            elif stage is Stage.CONTROL:
+                control.see(watch)
+            else:
+                control.answer = Answer.CLEARED if _has_recovered(suspicion, watch) else Answer.HELD
+
+    def see_baselines(self, case: Case, record: tuple[Baseline, ...], old: Collection[str]) -> None:
+        """The old leader's sidecar stores its new first pass, as every leader's does."""
+        for fresh in (each for each in record if each.revision in old):
+            is_whole = fresh.first.seconds >= FIRST_PASS and fresh.term not in case.known_terms
+            if case.bad_pass and is_whole and self._queues is Answer.PENDING:
+                term = Term(case.term, 0.0, None, is_elected=True)
+                term.has_control, term.objects = True, case.objects
+                is_worse = any(term.faults(case.bad_pass, fresh, first_pass.GROSS))
+                self._queues = Answer.CONFIRMED if is_worse else Answer.CLEARED
+
+    def see_rights(self, case: Case, rights: frozenset[str], now: float) -> None:
+        """A release that mends only the Role has the same pod template, and so the same pods."""
+        if self._rights is None:
+            self._rights = rights if case.rights is None else case.rights
+        self._gained_at = min(self._gained_at, now) if rights - {*self._rights} else math.inf
+        if now - self._gained_at >= _STEADY_RIGHTS:
+            self.answer = Answer.MENDED
+
+    def settle(self, case: Case, *, is_tried: bool) -> Case:
+        """Bring `answer` up to date. Return the case, with what has become final."""
+        if self.answer is Answer.MENDED or not case.suspicions:
+            return case
+        answers = {self._answer_to(each, case, is_tried=is_tried) for each in case.suspicions}
+        self.answer = min(answers, key=_PRECEDENCE.index)
+        # The old revision shares the account, so it cannot clear a release that has narrowed that.
+        is_blamed = case.lost_rights and not case.is_held and self.answer is not Answer.PENDING
+        if case.is_confirmed or is_blamed or self.answer is Answer.CONFIRMED:
+            self.answer = Answer.CONFIRMED
+            return replace(case, is_confirmed=True)
+        return replace(case, is_held=True) if self.answer is Answer.HELD else case
+
+    def _answer_to(self, suspicion: Suspicion, case: Case, *, is_tried: bool) -> Answer:
+        if control := self._objects.get(suspicion):
+            return control.answer
+        if not case.is_held:
+            return Answer.PENDING if suspicion.kind else self._queues
+        # A control that holds a release has cleared its queues. With no control, they stand.
+        return Answer.CLEARED if is_tried and not suspicion.kind else Answer.HELD
+
+
+class _ObjectsControl:
     """Follows one suspicion about objects."""
 
     def __init__(self, suspicion: Suspicion) -> None:
@@ -68,14 +138,7 @@ class ObjectsControl:
         return Answer.CONFIRMED if does_better and not is_only_slow else Answer.CLEARED
 
 
-def has_recovered(suspicion: Suspicion, watch: ObjectsWatch) -> bool:
+def _has_recovered(suspicion: Suspicion, watch: ObjectsWatch) -> bool:
     """Whether most of the suspects are well again, or have been changed or deleted."""
     is_damage = bool(suspicion.uids) and suspicion.has_control and watch.seconds >= FIRST_PASS
     return is_damage and 2 * sum(watch.showing(suspicion).values()) < len(suspicion.uids)
-
-
-def overall(answers: Iterable[Answer]) -> Answer:
-    """One thing that the old revision does better is enough. It takes all to clear a release."""
-    found = set(answers)
-    order = (Answer.CONFIRMED, Answer.PENDING, Answer.HELD, Answer.CLEARED)
-    return next((answer for answer in order if answer in found), Answer.PENDING)

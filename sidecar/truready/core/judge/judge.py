@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from truready.core import events
 from truready.core.evidence import FIRST_PASS, Baseline, Counts, Errand, Item, Look, Stage, Summary
-from truready.core.judge import baselines, first_pass, result
+from truready.core.judge import first_pass, result
 from truready.core.judge.case import Case, parse
-from truready.core.judge.control import ObjectsControl, has_recovered, overall
+from truready.core.judge.control import Control
 from truready.core.judge.objects import ObjectsWatch
 from truready.core.judge.setting import Patience, Setting
+from truready.core.judge.situation import Situation
 from truready.core.judge.term import Term
 from truready.core.judgement import Advice, Answer, Judgement, Observation, Ruling, Seen
-from truready.core.settling import Queues, Settling
-from truready.core.verdict import Failure
+from truready.core.settling import Queues
 from truready.core.workload import RolloutId
 
 #: A first pass that a rollout cuts short is still a baseline after this many seconds.
@@ -25,55 +25,6 @@ _OUTAGE = 3.0
 _PICTURE_TIME = 30.0
 #: What happened more than this many seconds before the picture is not put down to the release.
 _LONGEST_PRELUDE = 300.0
-#: A rollback restores the Role a moment before the workload, so a new right must last this long.
-_STEADY_RIGHTS = 4.0
-
-
-@dataclass(frozen=True)
-class Situation:
-    """What the election and the checks say."""
-
-    #: None until the workload and the Lease have been seen, or cannot be.
-    rollout: RolloutId | None = None
-    #: When this pod was created, by the API server's clock.
-    began: float = 0.0
-    #: Tells this pod's present term from others. Empty while another pod does the work.
-    term: str = ""
-    #: Without a Lease, nothing shows when the controller should have begun its work.
-    is_elected: bool = True
-    #: A pod of an older revision leads, or will. Without a Lease, it works beside this one.
-    has_older: bool = False
-    #: Another pod of this revision leads.
-    sibling_leads: bool = False
-    newer: frozenset[str] = frozenset()
-    outage: bool = False
-    # How the controller is.
-    is_well: bool = False
-    #: Changes whenever the controller's process is known to have ended.
-    process: object = None
-    #: Until when this pod is known to have led. Infinite without a Lease.
-    led_until: float = math.inf
-    #: For how long a leader must stay well.
-    settling: Settling = field(default_factory=lambda: Settling(0, 0))
-    #: The last reading of each `progress` check.
-    queues: tuple[Queues | None, ...] = ()
-    has_canary_passed: bool = False
-    #: How a webhook does worse than the old pods', while that holds this pod back.
-    webhook: Failure | None = None
-    # With a handover.
-    needs_proof: bool = False
-    wants_trial: bool = False
-    is_proven: bool = False
-    #: The revisions that a trial protects.
-    protected: frozenset[str] = frozenset()
-    #: Its last trial was void, and the next may not start yet.
-    is_void: bool = False
-    #: This pod leads on trial.
-    is_on_trial: bool = False
-    #: The revision is recorded as failed, or is about to be.
-    has_failed: bool = False
-    #: The term of the old pod that leads, if one does.
-    old_term: str = ""
 
 
 class Judge:
@@ -98,13 +49,12 @@ class Judge:
         self._summed_up = Summary()
         #: Since when the controller has led with every check passing.
         self.well_since: float | None = None
-        self._webhook_since = self._outage_since = self._rights_since = math.inf
+        self._webhook_since = self._outage_since = math.inf
         # The watch of the objects: in this pod's term, or in the control that follows it.
         self._watches: dict[str, ObjectsWatch] = {}
         self._watched_since = math.inf
         self._resumed_at = -math.inf
-        self._controls: dict[int, ObjectsControl] = {}
-        self._queues_answer = self._answer = Answer.PENDING
+        self._control = Control()
         self.judgement = result.waiting("it has not yet led")
 
     # What goes in.
@@ -148,7 +98,7 @@ class Judge:
 
     @property
     def advice(self) -> Advice:
-        return Advice(self.judgement, self._is_prepared, self._answer)
+        return Advice(self.judgement, self._is_prepared, self._control.answer)
 
     @property
     def errand(self) -> Errand | None:
@@ -161,8 +111,10 @@ class Judge:
             return self._errand_after_failure(case)
         if term and not self._shares_the_work:
             is_due = self._is_open or term.record is None
-            return Errand(Stage.TERM, self._number, self._is_open) if is_due else None
-        if not self._is_open or situation.sibling_leads:
+            # Another pod may have stored the picture, so the case is read before any object.
+            has_read = self._read_for == Errand(Stage.TERM, self._number)
+            return Errand(Stage.TERM, self._number, self._is_open and has_read) if is_due else None
+        if not self._is_open or (situation.sibling_leads and not situation.needs_proof):
             return None
         if situation.needs_proof:
             is_due = situation.wants_trial
@@ -207,22 +159,8 @@ class Judge:
 
     def baselines_to_store(self, record: tuple[Baseline, ...]) -> str:
         """Return the text to replace `record` with, or an empty one to leave it as it is."""
-        term, newer = self._term, self._situation.newer
-        assert term
-        whole, rights = term.counter.counts, term.rights or frozenset()
-        writes, others = baselines.writes_in(rights), baselines.others_in(rights)
-        first, successors = term.first or whole, tuple(sorted(newer))
-        new = Baseline(self._revision, term.name, first, whole, writes, others, successors)
-        own = next((each for each in term.record or () if each.revision == self._revision), None)
-        if own and own.term == term.name:  # this sidecar has restarted in the middle of a term
-            whole = replace(whole, seconds=max(whole.seconds, own.whole.seconds))
-            new = replace(own, whole=whole, successors=successors)
-        elif own and newer and baselines.lost_writes(own, rights):
-            # A stalled release has narrowed the Role. The next one must not be measured by that.
-            if whole.may_have_refusals:
-                return ""
-            new = replace(new, writes=own.writes, other_rights=own.other_rights)
-        return baselines.with_baseline(record, new)
+        assert self._term
+        return self._term.summed_up(self._revision, self._situation.newer, record)
 
     def in_context(self, queues: Queues) -> Queues:
         """Return what the queues say, given the whole term and the baseline.
@@ -280,19 +218,22 @@ class Judge:
             self._watch_afresh()
         elif case.has_failed and not situation.has_failed:
             was_tried = situation.needs_proof or not case.suspicions
-            if was_tried or self._answer in (Answer.CLEARED, Answer.MENDED):
+            if was_tried or self._control.answer in (Answer.CLEARED, Answer.MENDED):
                 self._try_again(case)
 
     def _open_case(self, case: Case) -> None:
         self._case, self._stored_serial = case, case.serial
-        self._controls, self._asked_since = {}, {}
-        self._queues_answer = self._answer = Answer.PENDING
+        self._control, self._asked_since = Control(), {}
         self._watch_afresh()
 
     def _try_again(self, case: Case) -> None:
         """The next trial has a new picture, in which what broke by itself is broken already."""
         excused = set(case.excused)
-        if self._answer is Answer.CLEARED and not case.is_held and self._situation.needs_proof:
+        if (
+            self._control.answer is Answer.CLEARED
+            and not case.is_held
+            and self._situation.needs_proof
+        ):
             excused |= {result.key_of(each) for each in case.suspicions if result.may_recur(each)}
         pictures = {} if self._situation.needs_proof else case.pictures
         self._open_case(fresh := case.successor(case.revision, case.rollout))
@@ -316,11 +257,12 @@ class Judge:
             if case.term == term.name and read.wall - case.began > now - term.began:
                 term.began = now - (read.wall - case.began)  # this sidecar has restarted
                 term.counter.resume()
-            baseline, why_none = self._choose_baseline(read.record)
-            term.see_record(read.record, read.rights, baseline, read.why_not or why_none)
+            term.see_record(read, self._revision, self._situation)
         if self._has_failed:
-            self._control_queues(case, read.record)
-            self._follow_rights(read.rights, now)
+            self._control.see_baselines(case, read.record, self._situation.protected)
+            if read.rights is not None and not self._situation.newer:
+                self._control.see_rights(case, read.rights, now)
+            self._settle()
         elif read.errand.stage is Stage.TERM and term and is_first and self._is_open:
             self._begin_watch(case, term, read, now)
         elif read.errand.stage is Stage.BEFORE and read.rights is not None:
@@ -333,23 +275,10 @@ class Judge:
         if stored and stored.revision == self._revision and stored.rollout.counts_for(rollout):
             is_later = own and stored.term and not own.term and stored.serial >= own.serial
             if not own or is_later or stored.serial > own.serial:
-                self._case, self._stored_serial, self._controls = stored, stored.serial, {}
+                self._case, self._stored_serial, self._control = stored, stored.serial, Control()
         else:
             fresh = Case(self._revision, rollout, released=self._situation.began)
             self._case = (own or fresh).after(stored, wall)
-
-    def _choose_baseline(self, record: tuple[Baseline, ...]) -> tuple[Baseline | None, str]:
-        """Without a control, only a baseline that was summed up for this release may fail it."""
-        others = [each for each in record if each.revision != self._revision]
-        if self._situation.needs_proof:
-            fitting = [each for each in others if each.revision in self._situation.protected]
-        else:
-            fitting = [each for each in others if self._revision in each.successors]
-        if fitting:
-            return fitting[-1], ""
-        if others and not self._situation.needs_proof:
-            return None, "the old revision's baseline is not recent, and there is no trial"
-        return None, "no earlier revision has left a baseline"
 
     # A term.
 
@@ -390,7 +319,7 @@ class Judge:
         began = read.wall - (now - term.began)
         fresh = replace(case, term=term.name, began=began, rights=rights, has_failed=False)
         self._keep(replace(fresh, judgement=None, suspicions=(), is_confirmed=False, is_held=False))
-        self._controls, self._queues_answer, self._answer = {}, Answer.PENDING, Answer.PENDING
+        self._control = Control()
         self._watched_since = min(self._watched_since, now)
 
     def _watch_afresh(self) -> None:
@@ -437,8 +366,6 @@ class Judge:
         if stage is Stage.BEFORE:
             self._take_picture(case, name, look)
             return
-        if stage is Stage.TERM and self._read_for != seen.errand:
-            return  # another pod may have stored the picture
         if name not in case.pictures:
             is_late = self._situation.is_elected and bool(look.objects)
             self._keep(replace(case, pictures={**case.pictures, name: look}, is_late=is_late))
@@ -451,7 +378,8 @@ class Judge:
             unfinished = sum(not item.has_finished for each in looks for item in each.objects)
             self._term.objects = unfinished if looks else None
         else:
-            self._control_objects(name, stage, watch)
+            self._control.see_objects(case, name, stage, watch)
+            self._settle()
 
     def _take_picture(self, case: Case, name: str, look: Look) -> None:
         """A later picture is a better one, until the revision may have touched the objects."""
@@ -557,64 +485,9 @@ class Judge:
         stage = Stage.CONTROL if self._situation.old_term else Stage.HANDING_BACK
         return Errand(stage, self._number, objects)
 
-    def _control_objects(self, name: str, stage: Stage, watch: ObjectsWatch) -> None:
+    def _settle(self) -> None:
+        """Store it once the control has confirmed the failure, or holds it."""
         assert self._case
-        suspicions = self._case.suspicions
-        for number, suspicion in enumerate(suspicions):
-            if suspicion.check != name:
-                continue
-            control = self._controls.setdefault(number, ObjectsControl(suspicion))
-            if stage is Stage.HANDING_BACK:
-                control.see_before_the_old_leader(watch)
-            elif stage is Stage.CONTROL:
-                control.see(watch)
-            else:
-                control.answer = Answer.CLEARED if has_recovered(suspicion, watch) else Answer.HELD
-        self._settle(self._case)
-
-    def _control_queues(self, case: Case, record: tuple[Baseline, ...]) -> None:
-        """The old leader's sidecar stores its new first pass, as every leader's does."""
-        situation = self._situation
-        for fresh in (each for each in record if each.revision in situation.protected):
-            is_whole = fresh.first.seconds >= FIRST_PASS and fresh.term not in case.known_terms
-            if case.bad_pass and is_whole and self._queues_answer is Answer.PENDING:
-                term = Term(case.term, self._now, None, is_elected=True)
-                term.has_control, term.objects = True, case.objects
-                is_worse = any(term.faults(case.bad_pass, fresh, first_pass.GROSS))
-                self._queues_answer = Answer.CONFIRMED if is_worse else Answer.CLEARED
-        self._settle(case)
-
-    def _settle(self, case: Case) -> None:
-        if self._answer is Answer.MENDED:
-            return
-        if case.is_confirmed or not case.suspicions:
-            self._answer = Answer.CONFIRMED if case.is_confirmed else Answer.PENDING
-            return
-        # After a control, only the objects are left to recover. Without one, the queues stand.
-        queues = Answer.CLEARED if self._situation.needs_proof else Answer.HELD
-        queues = queues if case.is_held else self._queues_answer
-        pending = Answer.HELD if case.is_held else Answer.PENDING
-        answers = {number: control.answer for number, control in self._controls.items()}
-        self._answer = overall(
-            answers.get(number, pending) if each.kind else queues
-            for number, each in enumerate(case.suspicions)
-        )
-        # The old revision shares the account, so it cannot clear a release that has narrowed that.
-        if case.lost_rights and not case.is_held and self._answer in (Answer.CLEARED, Answer.HELD):
-            self._answer = Answer.CONFIRMED
-        if self._answer is Answer.CONFIRMED:
-            self._keep(replace(case, is_confirmed=True))
-        elif self._answer is Answer.HELD and not case.is_held:
-            self._keep(replace(case, is_held=True))
-
-    def _follow_rights(self, rights: frozenset[str] | None, now: float) -> None:
-        """A release that mends only the Role has the same pod template, and so the same pods."""
-        if rights is None or not (case := self._case) or self._situation.newer:
-            return
-        if case.rights is None:
-            self._case = replace(case, rights=tuple(sorted(rights)))
-            return
-        has_gained = bool(rights - {*case.rights})
-        self._rights_since = min(self._rights_since, now) if has_gained else math.inf
-        if now - self._rights_since >= _STEADY_RIGHTS:
-            self._answer, self._rights_since = Answer.MENDED, math.inf
+        settled = self._control.settle(self._case, is_tried=self._situation.needs_proof)
+        if settled != self._case:
+            self._keep(settled)

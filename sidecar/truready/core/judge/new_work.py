@@ -159,10 +159,17 @@ class NewWork:
             yield Observation(SIGNAL, Seen.PASSED, f"{text} finished", is_work=True)
 
     def showing(self, suspicion: Suspicion) -> Mapping[str, bool]:
-        """For each of the suspects that is still there: whether it still lacks the step."""
+        """For each of the suspects that can be judged: whether it still lacks the step."""
         look, step = self._last or self._setting.before, Step(suspicion.step)
         items = (look.get(uid) for uid in suspicion.uids)
-        return {i.uid: has_reached(step, i, look) is False for i in items if i}
+        showing = {}
+        for item in filter(None, items):
+            reached = has_reached(step, item, look)
+            # A pod that is not seen to crash may not have been read, or be between two crashes.
+            is_up = item.is_good or all(c.is_settled is not False for c in look.children_of(item))
+            if reached is False or (reached and is_up) or step is not Step.UNFAILED:
+                showing[item.uid] = reached is False
+        return showing
 
     def later_work(self, suspicion: Suspicion) -> tuple[int, int]:
         """Of the work that came after the first look: how much has got that far, and has not."""

@@ -1,11 +1,13 @@
-"""The signal "queues": one term of this pod by its metrics, beside the old revision's baseline."""
+"""One term of this pod by its metrics: the signal "queues", and the baseline that it leaves."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
+from truready.core.events import RecordRead
 from truready.core.evidence import FIRST_PASS, LONGEST_WATCH, Baseline, Counts, Reading, Row
 from truready.core.judge import baselines, first_pass
 from truready.core.judge.first_pass import Margin, Pass, PassCounter
+from truready.core.judge.situation import Situation
 from truready.core.judgement import Observation, Seen, Suspicion
 from truready.core.verdict import Failure
 
@@ -34,15 +36,39 @@ class Term:
         #: How many unfinished objects the controller has. None if that is not known.
         self.objects: int | None = None
 
-    def see_record(
-        self,
-        record: tuple[Baseline, ...],
-        rights: frozenset[str] | None,
-        baseline: Baseline | None,
-        why_none: str,
-    ) -> None:
-        self.record, self.rights = record, rights
-        self.baseline, self._why_no_baseline = baseline, why_none
+    def see_record(self, read: RecordRead, revision: str, situation: Situation) -> None:
+        """Without a control, only a baseline that was summed up for this release may fail it."""
+        self.record, self.rights = read.record, read.rights
+        others = [each for each in read.record if each.revision != revision]
+        if situation.needs_proof:
+            fitting = [each for each in others if each.revision in situation.protected]
+        else:
+            fitting = [each for each in others if revision in each.successors]
+        if fitting:
+            self.baseline = fitting[-1]
+        elif others and not situation.needs_proof:
+            self._why_no_baseline = (
+                "the old revision's baseline is not recent, and there is no trial"
+            )
+        else:
+            self._why_no_baseline = read.why_not or "no earlier revision has left a baseline"
+
+    def summed_up(self, revision: str, newer: frozenset[str], record: tuple[Baseline, ...]) -> str:
+        """Return the text of `record` with this term's baseline, or an empty one to leave it."""
+        whole, rights = self.counter.counts, self.rights or frozenset()
+        writes, others = baselines.writes_in(rights), baselines.others_in(rights)
+        first, successors = self.first or whole, tuple(sorted(newer))
+        new = Baseline(revision, self.name, first, whole, writes, others, successors)
+        own = next((each for each in self.record or () if each.revision == revision), None)
+        if own and own.term == self.name:  # this sidecar has restarted in the middle of a term
+            whole = replace(whole, seconds=max(whole.seconds, own.whole.seconds))
+            new = replace(own, whole=whole, successors=successors)
+        elif own and newer and baselines.lost_rights(own, rights):
+            # A stalled release has narrowed the Role. The next one must not be measured by that.
+            if whole.may_have_refusals and baselines.lost_writes(own, rights):
+                return ""
+            new = replace(new, writes=own.writes, other_rights=own.other_rights)
+        return baselines.with_baseline(record, new)
 
     def see_page(self, page: Counts, now: float) -> None:
         is_first_work = first_pass.total(page).done and not self._total.done
