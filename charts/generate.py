@@ -134,7 +134,9 @@ def _container() -> Iterator[str]:
 
 
 def _roles() -> Iterator[str]:
-    lines = ["{{- $check := .check }}{{ $home := .home }}{{ $lease := .lease }}"]
+    lines = [
+        "{{- $check := .check }}{{ $home := .home }}{{ $lease := .lease }}{{ $kind := .kind }}"
+    ]
     for kind, model in KINDS.items():
         if model.rules:
             lines += [f'{{{{- if hasKey $check "{kind}" }}}}', *map(_rule, model.rules)]
@@ -142,7 +144,7 @@ def _roles() -> Iterator[str]:
     lines += map(_rule, rbac.WORKLOAD_RULES)
     yield _define(
         "needs",
-        'A check\'s rules, each with its namespace or "*", from a dict of check, home and lease.',
+        'A check\'s rules, each with its namespace or "*", from check, home, lease and kind.',
         *lines,
     )
     yield _define("labels", "What marks an object as truready's.", _yaml(LABELS))

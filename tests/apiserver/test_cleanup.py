@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.support.charts import binding, role
+from tests.support.charts import binding, config_map, mounting, role
 from tests.support.injection import inject, objects, uninject, workload
 from tests.support.programs import TRUREADY, run
 from tests.support.space import Space
@@ -15,7 +15,9 @@ RECORD = {"truready.dev/format": "1", "truready.dev/revisions": "[]"}
 
 def install(space, lease):
     policy = f"checks: [{{lease: '{lease}', handover: forced}}, {{tls: 9443, webhook: hook}}]"
-    text = inject(yaml.safe_dump(workload()), policy, namespace=space.name)
+    mounts, pod = mounting("c")
+    source = yaml.safe_dump_all([workload(container=mounts, pod=pod), config_map(a="1")])
+    text = inject(source, policy, namespace=space.name)
     space.apply(*objects(text), role(), binding(home=space.name))
     notes = {"annotations": RECORD | {"other": "kept"}, "labels": {"truready.dev/workload": "app"}}
     space.create("Lease", "lock", metadata=notes, spec={"holderIdentity": "somebody"})
@@ -56,7 +58,7 @@ def test_only_what_nothing_uses_is_removed(cluster):
     for space in (rolling, uninjected):
         space.apply(*objects(uninject(texts[space])))
     before = [traces(space) for space in spaces]
-    assert {len(found) for found in before} == {10}
+    assert {len(found) for found in before} == {11}
 
     asked = cleanup()
     assert (asked.returncode, [traces(space) for space in spaces]) == (2, before)

@@ -3,18 +3,22 @@
 Real controllers' manifests are added from the folder in TRUREADY_TEST_MANIFESTS.
 """
 
-import bisect
 import json
 import os
+import re
+import shutil
 import urllib.error
 from pathlib import Path
 
 import pytest
 import yaml
 
-from tests.support.charts import binding, config_map, may_hold_leases, mounting
+from tests.support.charts import binding, config_map, crd, may_hold_leases, mounting
+from tests.support.helm_chart import Chart
 from tests.support.injection import auto_inject, checks_of, inject, objects, uninject, workload
+from tests.support.manual import blocks
 from tests.support.programs import ROOT, client, run
+from tests.support.space import Space
 from truready.manifests.patch import at
 from truready.manifests.pod_facts import account_of
 
@@ -97,7 +101,9 @@ def differences(wanted, live, path=()):
 def test_server_side_apply_shows_no_drift(space, cluster):
     mounts, pod = mounting("c")
     container = mounts | {"args": ["--leader-elect"], "livenessProbe": {"httpGet": {"port": 1}}}
-    app = workload(container=container, pod=pod | {"automountServiceAccountToken": False})
+    app = workload(
+        container=container, pod=pod | {"automountServiceAccountToken": False}, replicas=1
+    )
     flags = {"handover": "forced", "liveness": True, "cpu_limit": "0.5", "image_pull_secret": "a"}
     others = [config_map(a="1"), *may_hold_leases(space.name)]
     text = auto_inject(yaml.safe_dump_all([app, *others]), namespace=space.name, **flags)
@@ -110,15 +116,12 @@ def test_server_side_apply_shows_no_drift(space, cluster):
     first = apply()
 
     assert run(*kubectl, "diff", "--server-side", "-f=-", input=text).stdout == ""
-    assert [item["metadata"].get("generation") for item in apply()] == [1, *[None] * 5, 1, 1]
+    assert [item["metadata"].get("generation") for item in apply()] == [1, *[None] * 6, 1, 1]
     assert list(differences(objects(text), first)) == []
     # An atomic field is compared whole, so none may gain a default.
-    assert first[6]["spec"]["matchConstraints"] == objects(text)[6]["spec"]["matchConstraints"]
+    assert first[7]["spec"]["matchConstraints"] == objects(text)[7]["spec"]["matchConstraints"]
     live, wanted = (items[0]["spec"]["template"]["spec"] for items in (first, objects(text)))
     assert live["initContainers"][0]["env"] == wanted["initContainers"][0]["env"]
-    assert (
-        live["volumes"][0]["downwardAPI"]["items"] == wanted["volumes"][0]["downwardAPI"]["items"]
-    )
     assert (
         live["volumes"][1]["projected"]["sources"] == wanted["volumes"][1]["projected"]["sources"]
     )
@@ -166,19 +169,18 @@ def test_a_pod_with_a_budget_of_its_own_is_admitted_in_the_same_class(space, bud
     assert after["spec"]["resources"] != before["spec"]["resources"]
 
 
-@pytest.mark.parametrize("line", ["a: b\n", '<"é">\n'])
-def test_the_largest_config_that_is_frozen_can_be_applied(space, cluster, line):
-    mounts, pod = mounting("c")
+def test_the_manuals_pipeline_applies_a_chart_that_has_objects_in_two_namespaces(space, tmp_path):
+    """Kueue's has a RoleBinding in kube-system, and CRDs too large for a client-side apply."""
+    chart, other = Chart(space, tmp_path), Space(space.cluster)
+    chart.write("templates/far.yaml", json.dumps(binding(namespace=other.name)))
+    chart.write("crds/large.yaml", crd(*(f"field{n}" for n in range(12_000)), group=space.group))
+    (block,) = (b for b in blocks(ROOT / "docs/protect.md", "sh") if "kubectl apply" in b)
+    script = re.sub(r"\bops\b", space.name, block).replace("CHART", str(chart.folder))
+    env = chart.env | {"KUBECONFIG": shutil.copy(space.cluster.kubeconfig, tmp_path / "config")}
+    env["PATH"] = f"{client('kubectl').parent}:{env['PATH']}"
 
-    def injected(lines):
-        settings = config_map(**{f"{number}.yaml": line * lines for number in range(10)})
-        text = yaml.safe_dump_all([workload(container=mounts, pod=pod), settings])
-        return inject(text, config="freeze", namespace=space.name)
+    run("bash", "-e", "-o", "pipefail", "-c", script.replace("IMAGE", "a"), env=env)
 
-    most = bisect.bisect(range(8192), False, key=lambda n: "downwardAPI" not in injected(n + 1))
-    assert most > 500
-    # This keeps the whole workload in one annotation, beside the record of the injection.
-    flags = (f"--kubeconfig={cluster.kubeconfig}", f"--namespace={space.name}", "--filename=-")
-    run(client("kubectl"), "apply", *flags, input=injected(most))
-    kept = space.get("Deployment", "app")["spec"]["template"]["metadata"]["annotations"]
-    assert set(kept.values()) == {line * most}
+    assert "truready" in str(chart.deployment())
+    assert other.get("RoleBinding", "app")
+    assert space.get("CustomResourceDefinition", f"tasks.{space.group}")

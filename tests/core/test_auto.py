@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.support.charts import binding, crd, may_hold_leases, role, rule
+from tests.support.charts import binding, config_map, crd, may_hold_leases, mounting, role, rule
 from tests.support.injection import (
     auto_inject,
     checks_of,
@@ -16,10 +16,14 @@ from tests.support.injection import (
     workload,
 )
 from truready.errors import InputError
+from truready.manifests.draft.handover import Running
+from truready.manifests.inject.containers import sidecar_in
 
 PROBE = {"livenessProbe": {"httpGet": {"port": 1}}}
 METRICS = {"ports": [{"name": "metrics", "containerPort": 9}]}
 ELECTS = PROBE | {"args": ["--leader-elect"]}
+MOUNTS, VOLUMES = mounting("c")
+WAVE = "argocd.argoproj.io/sync-wave"
 
 
 def automatic(*documents, elects=True, **options):
@@ -60,11 +64,9 @@ SCALER |= {"metadata": {"name": "a"}, "spec": {"scaleTargetRef": {"name": "app"}
     ("spec", "options", "changes"),
     [
         ({}, {}, {"replicas": 2}),
-        (
-            {"replicas": 1, **rolling(maxUnavailable=1)},
-            {},
-            {"replicas": 2, **rolling(maxUnavailable=0)},
-        ),
+        ({"replicas": None}, {}, {}),
+        (rolling(maxUnavailable=1), {}, {}),
+        (rolling(maxUnavailable="50%"), {}, {"replicas": 2, **rolling(maxUnavailable=0)}),
         ({"replicas": 4}, {}, rolling(maxUnavailable=0)),
         ({"replicas": 2, **rolling(maxSurge=0)}, {}, rolling(maxSurge=1, maxUnavailable=0)),
         ({"replicas": 0}, {}, {}),
@@ -75,10 +77,125 @@ SCALER |= {"metadata": {"name": "a"}, "spec": {"scaleTargetRef": {"name": "app"}
     ],
 )
 def test_a_forced_handover_gets_a_standby(spec, options, changes):
-    source, said = workload(container=ELECTS, **spec), []
+    source, said = workload(container=ELECTS, **{"replicas": 1} | spec), []
     found = automatic(source, said=said, min_ready_seconds=0, **{"handover": "forced"} | options)[0]
     assert found["spec"] | {"template": 0} == source["spec"] | changes | {"template": 0}
     assert ("Sets " in said[0]) == bool(changes)
+
+
+@pytest.mark.parametrize(
+    ("spec", "running", "replicas", "has_trial"),
+    [
+        ({}, None, 2, True),
+        ({}, Running(1, 1, was_scaled=False), 2, True),
+        ({}, Running(4, 4, was_scaled=False), None, True),
+        ({}, Running(4, 4, was_scaled=True), 4, True),
+        ({}, Running(0, 0, was_scaled=True), 0, True),
+        ({"replicas": 1}, Running(4, 4, was_scaled=False), 2, True),
+        ({"replicas": 1, **rolling(maxUnavailable=1)}, Running(1, 1, was_scaled=False), 1, False),
+        ({"replicas": 1, **rolling(maxUnavailable=1)}, Running(2, 2, was_scaled=True), 2, True),
+    ],
+)
+def test_the_standby_goes_by_what_runs(spec, running, replicas, has_trial):
+    """A chart that lets its only pod go first may be Ready only as leader."""
+    cluster, said = {("ns", "Deployment", "app"): running} if running else {}, []
+    source = workload(container=ELECTS, **spec)
+    found = automatic(source, handover="forced", cluster=cluster, said=said)[0]["spec"]
+    assert (found.get("replicas"), "a forced trial" in said[0]) == (replicas, has_trial)
+    assert has_trial or found["strategy"] == spec["strategy"]
+
+
+WRITER = [role(rule("pods", "list", "watch", "update")), binding()]
+INSTALLER = role(
+    *WRITER[0]["rules"], rule("customresourcedefinitions.apiextensions.k8s.io", "create")
+)
+
+
+@pytest.mark.parametrize(
+    ("spec", "rbac", "options", "waits", "holds_start", "overlap"),
+    [
+        ({}, WRITER, {}, False, True, "until it is Ready."),
+        ({}, WRITER, {"min_ready_seconds": 30}, True, True, "until it has been Ready for 30s."),
+        ({}, WRITER, {"mode": "classic"}, False, False, "for as long as a check holds it"),
+        ({}, [INSTALLER, binding()], {}, False, False, "for as long as a check holds it"),
+        ({"replicas": 3}, WRITER, {}, True, False, ""),
+        ({"container": ELECTS}, WRITER, {}, True, False, ""),
+    ],
+)
+def test_two_pods_with_no_election_meet_as_briefly_as_they_can(
+    spec, rbac, options, waits, holds_start, overlap
+):
+    found = automatic(workload(**spec), *rbac, elects=False, said=(said := []), **options)[0]
+    sidecar = sidecar_in(found["spec"]["template"])
+    assert ("minReadySeconds" in found["spec"], "startupProbe" in sidecar) == (waits, holds_start)
+    assert overlap in said[0]
+    assert ("works beside the old one" in said[0]) == bool(overlap)
+
+
+def test_what_is_added_is_in_the_earliest_wave_of_those_that_need_it():
+    def waved(name, wave):
+        found = workload(name=name, container=MOUNTS, pod=VOLUMES)
+        found["metadata"]["annotations"] = {WAVE: wave}
+        return found
+
+    text = yaml.safe_dump_all([waved("a", "3"), waved("b", "-2"), config_map(a="1")])
+    added = objects(inject(text, "checks: [lease: lock]", config="freeze"))[3:]
+    waves = [(item["kind"], item["metadata"]["annotations"][WAVE]) for item in added]
+    assert waves == [
+        *(("ConfigMap", "-2"), ("Role", "3"), ("RoleBinding", "3")),
+        *(("Role", "-2"), ("RoleBinding", "-2")),
+    ]
+
+
+HOST = "KUBERNETES_SERVICE_HOST"
+NODE = {"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}}
+
+
+def from_config_map(name, key=HOST):
+    return {"configMapKeyRef": {"name": name, "key": key, "optional": True}}
+
+
+@pytest.mark.parametrize(
+    ("container", "host"),
+    [
+        ({"env": [{"name": "A", "value": "b"}]}, []),
+        ({"env": [{"name": HOST, "value": "10.0.0.1"}]}, [{"name": HOST, "value": "10.0.0.1"}]),
+        (
+            {"env": [NODE, {"name": "A"}, {"name": HOST, "value": "$(NODE)"}]},
+            [NODE, {"name": HOST, "value": "$(NODE)"}],
+        ),
+        (
+            {"envFrom": [{"configMapRef": {"name": "c"}}, {"configMapRef": {"name": "other"}}]},
+            [{"name": HOST, "valueFrom": from_config_map("c")}],
+        ),
+        (
+            {"envFrom": [{"configMapRef": {"name": "absent"}, "prefix": "KUBERNETES_"}]},
+            [{"name": HOST, "valueFrom": from_config_map("absent", "SERVICE_HOST")}],
+        ),
+    ],
+)
+def test_the_sidecar_gets_the_controllers_address_of_the_api(container, host):
+    text = yaml.safe_dump_all([workload(container=container), config_map(**{HOST: "10.0.0.1"})])
+    variables = sidecar_of(objects(inject(text))[0]["spec"]["template"])["env"]
+    assert [v for v in variables if v["name"] in (HOST, "NODE", "A")] == host
+
+
+@pytest.mark.parametrize(
+    ("kind", "beside", "readable"),
+    [
+        ("Deployment", [], {"deployments", "replicasets"}),
+        ("StatefulSet", [], {"statefulsets"}),
+        (
+            "Deployment",
+            [{"kind": "Rollout", "spec": {"workloadRef": {"name": "app"}}}],
+            {"deployments", "replicasets", "statefulsets", "daemonsets", "rollouts"},
+        ),
+    ],
+)
+def test_the_role_names_only_the_kind_that_has_the_pods(kind, beside, readable):
+    *_, added, _ = objects(inject(yaml.safe_dump_all([workload(kind), *beside])))
+    rules = [rule for rule in added["rules"] if rule["apiGroups"][0] in ("apps", "argoproj.io")]
+    assert {rule["resources"][0] for rule in rules} == readable
 
 
 def test_an_autoscaler_keeps_its_say():
@@ -104,7 +221,7 @@ def test_a_policy_adds_changes_and_drops():
     """
     app, said = workload(container=ELECTS | METRICS), []
     found = automatic(app, crd("a"), policy=policy, said=said, elects=False)
-    lease, schema, phase = checks_of(found[0]["spec"]["template"])
+    lease, _, schema, phase = checks_of(found[0]["spec"]["template"])
     assert (lease.lease, lease.grace, phase.name) == ("lock", 120, "phase/config")
     assert (schema.fields, schema.on_failure) == (["spec.a"], "warn")
     assert "names the check gone, which no draft has" in said[1]
@@ -135,7 +252,9 @@ def test_a_draft_goes_only_into_its_own_workload():
 
 
 def test_an_argo_rollout_is_injected_unless_it_borrows_its_pods():
-    rollout = workload("Rollout", container=ELECTS, strategy={"canary": {"maxUnavailable": 1}})
+    rollout = workload(
+        "Rollout", container=ELECTS, replicas=2, strategy={"canary": {"maxUnavailable": 1}}
+    )
     rollout["apiVersion"] = "argoproj.io/v1alpha1"
     borrower = rollout | {"metadata": {"name": "b"}, "spec": {"workloadRef": {"name": "x"}}}
     found, other = automatic(rollout, borrower, handover="forced")[:2]
@@ -151,13 +270,18 @@ def pair(cpu, memory):
 
 
 WHOLE = {"limits": pair(1, "1Gi"), "requests": pair("1000m", "1024Mi")}
+KUBEBUILDERS = {"limits": pair("500m", "128Mi"), "requests": pair("10m", "64Mi")}
+#: A LimitRange may allow no higher ratios than these.
+TIGHT = {"limits": pair(1, "64Mi"), "requests": pair("100m", "64Mi")}
 
 
 @pytest.mark.parametrize(
     ("own", "flags", "requests", "limits", "warns"),
     [
         ({}, {}, ("10m", "96Mi"), (None, "192Mi"), False),
-        ({"limits": {"cpu": 1}}, {}, ("10m", "96Mi"), ("500m", "192Mi"), False),
+        (KUBEBUILDERS, {}, ("10m", "96Mi"), ("500m", "192Mi"), False),
+        ({"limits": {"cpu": 1}}, {}, ("250m", "96Mi"), ("250m", "192Mi"), False),
+        (TIGHT, {}, ("50m", "192Mi"), ("500m", "192Mi"), False),
         (WHOLE, {}, ("250m", "192Mi"), ("250m", "192Mi"), False),
         (
             {"limits": WHOLE["limits"]},

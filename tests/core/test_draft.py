@@ -61,8 +61,42 @@ POD_IP = {"env": [{"name": "IP", "valueFrom": {"fieldRef": {"fieldPath": "status
         ),
     ],
 )
-def test_the_metrics(container, url):
-    assert checks(container=container).get("queues", {}).get("progress") == url
+def test_the_metrics_are_guessed_only_on_the_host_network(container, url):
+    assert checks(container=container)["queues"]["progress"] == "*"
+    found = checks(container=container, pod={"hostNetwork": True})
+    assert found.get("queues", {}).get("progress") == url
+
+
+def test_the_token_is_sent_only_where_the_account_could_review_it():
+    reviews = role(rule("tokenreviews.authentication.k8s.io", "create"), kind="ClusterRole")
+    assert checks(reviews, binding(kind="ClusterRole"))["queues"]["token"]
+    assert checks(binding("system:auth-delegator", "ClusterRole"))["queues"]["token"]
+    assert "token" not in checks(role(LEASES), binding())["queues"]
+
+
+def test_the_chart_names_the_kinds_only_for_an_account_that_may_write_all():
+    named = [role(rule("tasks.example.com", "list", "update")), binding()]
+    assert checks(*named, crd())["objects"] == {"objects": "*"}
+    everything = binding("cluster-admin", "ClusterRole")
+    assert checks(everything, crd())["objects"]["also"] == ["tasks.example.com/v1"]
+
+
+def test_a_workload_that_edits_what_another_reconciles_is_not_judged_by_it():
+    def granted(name, *rules, args=()):
+        app = workload(name=name, container={"args": list(args)}, pod={"serviceAccountName": name})
+        bound = binding(name)
+        bound["subjects"][0]["name"] = name
+        return [app, role(rule("tasks.example.com", "*"), *rules, name=name), bound]
+
+    text = yaml.safe_dump_all([*granted("api"), *granted("op", LEASES, args=["--leader-elect"])])
+    assert "others: [tasks.example.com]" in drafted(text, names=["api"])
+    assert "others" not in drafted(text, names=["op"])
+
+
+def test_webhooks_are_looked_for_if_the_account_may_register_them():
+    configurations = "validatingwebhookconfigurations.admissionregistration.k8s.io"
+    assert "reviews" not in checks(role(rule(configurations, "update")), binding())
+    assert checks(role(rule(configurations, "create")), binding())["reviews"]["webhook"] == "*"
 
 
 def test_flytes_health_and_metrics_pages():
@@ -75,13 +109,14 @@ def test_flytes_health_and_metrics_pages():
         "onFailure": "warn",
         "guess": True,
     }
+    found = checks(settings, container=container, pod=pod | {"hostNetwork": True})
     assert found["queues"]["progress"] == "http://:9/metrics"
 
 
 def test_a_health_page_that_no_probe_vouches_for_is_a_guess():
     container = {"command": ["/manager"], "args": ["--health-probe-bind-address=:7"]}
     expected = {"http": "http://:7/healthz", "onFailure": "warn", "guess": True}
-    assert checks(container=container) == {"health-page": expected}
+    assert checks(container=container)["health-page"] == expected
 
 
 @pytest.mark.parametrize(
@@ -113,6 +148,8 @@ def test_a_draft_says_which_checks_are_guesses():
     assert "# A check with `guess: true` is only a note" in text
     guesses = {check.name: check.guess for check in load_policy(text.encode(), "draft").checks}
     assert guesses == {
+        "queues": False,
+        "objects": False,
         "serving/9443": False,
         "webhook/pegs": True,
         "may-watch": False,
@@ -121,16 +158,15 @@ def test_a_draft_says_which_checks_are_guesses():
 
 
 def test_a_user_who_says_how_a_guess_counts_has_confirmed_it():
-    policy = "checks: [{name: queues, onFailure: unready}]"
-    assert "guess" in drafted(sample("metrics-port-by-name"))
-    assert "guess" not in drafted(sample("metrics-port-by-name"), policy)
+    assert "guess" in drafted(text_of())
+    assert "guess" not in drafted(text_of(), "checks: [{name: health-page, onFailure: unready}]")
 
 
 def test_a_hook_gives_no_gate():
     assert "sweep-cleanup" not in drafted(sample("hook-only-role"))
     hooked = crd("a")
     hooked["metadata"]["annotations"] = {"helm.sh/hook": "post-install"}
-    assert list(checks(hooked)) == ["health-page"]
+    assert list(checks(hooked)) == ["health-page", "queues", "objects"]
 
 
 @pytest.mark.parametrize("name", ["system:auth-delegator", "view", "cluster-admin"])
@@ -200,8 +236,9 @@ def test_an_error_names_its_own_document():
 
 
 def test_a_draft_with_no_checks_is_an_error():
-    with pytest.raises(InputError, match="nothing to check"):
-        drafted(yaml.safe_dump(workload()))
+    dropping = "checks: [{name: queues, drop: true}, {name: objects, drop: true}]"
+    with pytest.raises(InputError, match="drops all of its checks"):
+        drafted(yaml.safe_dump(workload()), dropping)
 
 
 def test_draft_prints_what_auto_uses():

@@ -46,7 +46,8 @@ def _is_workload(found, name):
 
 def app(*args, container=(), **options):
     probe = {"livenessProbe": {"httpGet": {"port": 1}}}
-    return workload(container={"args": list(args), **probe, **dict(container)}, **options)
+    container = {"args": list(args), **probe, **dict(container)}
+    return workload(container=container, **{"replicas": 1} | options)
 
 
 def env(**values):
@@ -117,7 +118,7 @@ def test_a_replica_is_added_only_where_a_setting_shows_that_the_election_is_on(s
 def test_a_right_on_leases_is_no_election():
     found = Injected(sample("lease-right-no-election"))
     assert (found.replicas, found.lease.lease) == (1, "*")
-    assert "no trial unless it does elect" in found.said
+    assert "a forced trial, if it elects a leader" in found.said
     found = Injected(sample("election-disabled-by-variable"))
     assert (found.replicas, found.lease) == (1, None)
 

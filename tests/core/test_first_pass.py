@@ -19,6 +19,7 @@ from tests.support.handover_bench import ME, OLD, OLD_POD, SIBLING, HandoverBenc
 from truready.core import events
 from truready.core.evidence import Reading
 from truready.core.judge import baselines
+from truready.core.rights import rights_of
 from truready.core.work.progress import QueueTracker
 
 
@@ -421,7 +422,7 @@ def test_a_wildcard_that_is_narrowed_loses_the_writes_on_what_is_still_read():
         {"verbs": ["update"], "apiGroups": [""], "resources": ["pods"], "resourceNames": ["a"]},
     ]
     old = baseline(writes=("create *.*", "update *.*"))
-    assert baselines.lost_writes(old, baselines.rights_of(rules)) == ["update pods"]
+    assert baselines.lost_writes(old, rights_of(rules)) == ["update pods"]
 
 
 def test_a_withdrawn_failure_is_forgotten_once_a_sibling_has_proven_the_revision():

@@ -1,6 +1,7 @@
-"""Config travels in the pod template."""
+"""Each revision reads a copy of its config, which is not in the pod."""
 
 import base64
+import re
 
 import pytest
 import yaml
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support.charts import config_map, mounting, role, rule
 from tests.support.injection import inject, objects, uninject, workload
+from truready.core.policy.values import OBJECT_NAME
 from truready.manifests.injector import review
 
 MOUNTS, VOLUMES = mounting("c")
@@ -16,23 +18,16 @@ FORCED = "checks: [{lease: lock, handover: forced}]"
 
 
 def frozen(*others, container=MOUNTS, pod=VOLUMES, policy=FORCED, **flags):
-    """Return the pod template, and the workload's line."""
+    """Return the pod template, the workload's line, and the copies by name."""
     text = yaml.safe_dump_all([workload(container=container, pod=pod), *others])
     result = inject(text, policy, said := [], **flags)
     assert uninject(result) == text
     assert inject(result, policy, **flags) == result
-    return objects(result)[0]["spec"]["template"], said[0]
+    return objects(result)[0]["spec"]["template"], said[0], copies_in(result)
 
 
-def value_of(template, source):
-    """As kubelet reads a field."""
-    return template["metadata"]["annotations"][source["fieldRef"]["fieldPath"].split("'")[1]]
-
-
-def files(template, source):
-    return {
-        i["path"]: (value_of(template, i), i.get("mode")) for i in source["downwardAPI"]["items"]
-    }
+def copies_in(text):
+    return {item["metadata"]["name"]: item for item in objects(text) if item.get("immutable")}
 
 
 @pytest.mark.parametrize(
@@ -47,39 +42,67 @@ def files(template, source):
     ],
 )
 def test_a_handover_freezes_config_unless_told(policy, flags, is_frozen):
-    template, line = frozen(config_map(a="1"), policy=policy, **flags)
-    assert ("downwardAPI" in template["spec"]["volumes"][0]) == is_frozen
-    assert ("keeps its own copy of c" in line) == is_frozen
-    assert [c["name"] for c in template["spec"]["initContainers"]] == ["truready"]
+    template, line, copies = frozen(config_map(a="1"), policy=policy, **flags)
+    assert [template["spec"]["volumes"][0]["configMap"]["name"]] == (list(copies) or ["c"])
+    assert ("reads its own copy of c" in line, bool(copies)) == (is_frozen, is_frozen)
 
 
-def test_paths_and_modes_are_kept_and_secrets_stay_live():
+def test_every_reference_leads_to_the_copy_and_the_content_stays_out_of_the_workload():
     items = [{"key": "a", "path": "deep/x", "mode": 0o600}]
-    secret, token = {"secret": {"name": "s"}}, {"serviceAccountToken": {"path": "t"}}
-    volumes = [
-        {"name": "c", "configMap": {"name": "c", "defaultMode": 0o440}},
-        {
-            "name": "p",
-            "projected": {"sources": [secret, {"configMap": {"name": "c", "items": items}}, token]},
-        },
-        {"name": "s", "secret": {"secretName": "s"}},
-    ]
-    container = {
-        "volumeMounts": [{"name": name, "mountPath": f"/{name}"} for name in "cps"],
-        "env": [{"name": "A", "valueFrom": {"configMapKeyRef": {"name": "c", "key": "a"}}}],
-    }
+    secret, token = {"secret": {"name": "c"}}, {"serviceAccountToken": {"path": "t"}}
 
-    template, _ = frozen(config_map(a="1", b=None), container=container, pod={"volumes": volumes})
+    def reading(name):
+        sources = [secret, {"configMap": {"name": name, "items": items}}, token]
+        volumes = [
+            {"name": "c", "configMap": {"name": name, "defaultMode": 0o440}},
+            {"name": "p", "projected": {"sources": sources}},
+            {"name": "s", "secret": {"secretName": "c"}},
+        ]
+        container = {
+            "volumeMounts": [{"name": each, "mountPath": f"/{each}"} for each in "cps"],
+            "env": [{"name": "A", "valueFrom": {"configMapKeyRef": {"name": name, "key": "a"}}}],
+            "envFrom": [{"secretRef": {"name": "c"}}, {"configMapRef": {"name": name}}],
+        }
+        return container, volumes
 
-    whole, projected, live, _ = template["spec"]["volumes"]
-    first, middle, last = projected["projected"]["sources"]
-    (main,) = template["spec"]["containers"]
-    assert files(template, whole) == {"a": ("1", None), "b": ("", None)}
-    assert whole["downwardAPI"]["defaultMode"] == 0o440
-    assert files(template, middle) == {"deep/x": ("1", 0o600)}
-    assert (first, last, live) == (secret, token, volumes[2])
-    assert value_of(template, main["env"][0]["valueFrom"]) == "1"
-    assert main["volumeMounts"] == container["volumeMounts"]
+    container, volumes = reading("c")
+    source = config_map(a="hunter2", b=None) | {"binaryData": {"c": "AA=="}}
+    text = yaml.safe_dump_all([workload(container=container, pod={"volumes": volumes}), source])
+
+    result = inject(text, FORCED)
+
+    ((name, copy),) = copies_in(result).items()
+    app, (container, volumes) = objects(result)[0], reading(name)
+    pod = app["spec"]["template"]["spec"]
+    assert container.items() <= pod["containers"][0].items()
+    assert pod["volumes"][:3] == volumes
+    assert (copy["data"], copy["binaryData"]) == ({"a": "hunter2", "b": ""}, {"c": "AA=="})
+    assert "hunter2" not in str(app)
+    assert uninject(result) == text
+
+
+def test_the_name_follows_from_the_content_and_fits():
+    names = [next(iter(frozen(config_map(a=text))[2])) for text in ("1", "2", "1")]
+    assert names[0] == names[2] != names[1]
+    long = config_map(a="1") | {"metadata": {"name": "a." * 126 + "a"}}
+    pod = {"volumes": [{"name": "c", "configMap": long["metadata"]}]}
+    (name,) = frozen(long, pod=pod)[2]
+    assert re.fullmatch(OBJECT_NAME, name)
+    assert len(name) <= 253
+
+
+def test_a_copy_stays_while_another_workload_reads_it():
+    apps = [workload(name=name, container=MOUNTS, pod=VOLUMES) for name in "ab"]
+    both = inject(yaml.safe_dump_all([*apps, config_map(a="1")]), config="freeze")
+    assert copies_in(uninject(both, "a")) == copies_in(both) != {}
+    assert not copies_in(uninject(both))
+
+
+@pytest.mark.parametrize("is_helm_4", [True, False])
+def test_only_helm_4_is_told_to_keep_a_copy(is_helm_4):
+    source = marked("postrenderer.helm.sh/postrender-filename" if is_helm_4 else "other")
+    (copy,) = frozen(source)[2].values()
+    assert ("helm.sh/resource-policy" in copy["metadata"]["annotations"]) == is_helm_4
 
 
 @pytest.mark.slow
@@ -99,11 +122,7 @@ def test_any_text_comes_through_to_the_byte(data, after_the_metadata):
 
     result = inject(text, FORCED)
 
-    template = objects(result)[0]["spec"]["template"]
-    assert files(template, template["spec"]["volumes"][0]) == {
-        k: (v, None) for k, v in data.items()
-    }
-    assert all(len(key.partition("/")[2]) <= 63 for key in template["metadata"]["annotations"])
+    assert [copy["data"] for copy in copies_in(result).values()] == [data]
     assert uninject(result) == text
 
 
@@ -121,8 +140,6 @@ WRITER = role(rule("configmaps", "patch") | {"resourceNames": ["c"]})
     [
         ([], "it is not in the input"),
         ([marked("helm.sh/hook")], "it is not in the input"),
-        ([config_map(a="1") | {"binaryData": {"b": "AA=="}}], "it has binaryData"),
-        ([config_map(a="x" * 250_000)], "it does not fit"),
         ([config_map(a=1)], "is not quoted as text"),
         ([config_map()], None),
         ([config_map(a="")], None),
@@ -133,16 +150,9 @@ WRITER = role(rule("configmaps", "patch") | {"resourceNames": ["c"]})
     ],
 )
 def test_what_stays_live(others, cause):
-    template, line = frozen(*others)
+    template, line, _ = frozen(*others)
     assert template["spec"]["volumes"][0] == VOLUMES["volumes"][0]
     assert cause in line if cause else "ConfigMap" not in line
-
-
-def test_what_env_from_reads_stays_live():
-    template, line = frozen(
-        config_map(a="1"), container={"envFrom": [{"configMapRef": {"name": "c"}}]}
-    )
-    assert ("annotations" in template["metadata"], "`envFrom` reads it" in line) == (False, True)
 
 
 def test_the_injector_says_that_config_stays_live():

@@ -118,3 +118,21 @@ def test_a_sidecar_that_restarts_in_an_outage_knows_whether_its_revision_was_pro
     bench.find("phase/workers", "FAIL")
     bench.outage(100)
     assert bench.ready == proven
+
+
+@pytest.mark.parametrize(
+    ("older", "outcome", "may_start"),
+    [
+        ({"old"}, None, False),
+        ({"old"}, "REFUSED", False),
+        ({"old"}, "PASS", True),
+        ({"old"}, "UNKNOWN", True),
+        (set(), "REFUSED", True),
+    ],
+)
+def test_only_a_no_keeps_a_controller_from_starting_beside_an_old_one(older, outcome, may_start):
+    bench = Bench(f"checks: [phase: config, {GATE}]")
+    bench.post(WorkloadSeen(Workload("app", older=frozenset(older))))
+    if outcome:
+        bench.find(CRD, outcome)
+    assert [result.name for result in bench.evaluator.start_obstacles] == [CRD] * (not may_start)

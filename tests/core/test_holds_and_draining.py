@@ -7,6 +7,7 @@ import pytest
 from tests.simulation.world import EPOCH, stamp
 from tests.support.handover_bench import ME, OLD, OLD_POD, SIBLING_POD, HandoverBench, record
 from truready.core import events
+from truready.core.election.actions import EvictPod
 from truready.core.pod import Peer
 from truready.settings import Pod
 from truready_controller.kube.holds import Holds
@@ -187,3 +188,39 @@ def test_an_old_pod_leaves_the_service_for_a_ready_one_that_skipped_its_trial():
     bench.peers = [Peer("app-next2-ddddd", "next2", ready=True)]
     bench.hold(MINE, 1)
     assert (bench.ready, bench.result("lease/lock").code) == (False, "Superseded")
+
+
+def after_a_failed_trial(peers=()):
+    """The trial has taken the Lease from this pod, and has left it vacant."""
+    bench = fenced_leader(peers)
+    bench.hold("x_1", 20)
+    bench.annotations.pop("truready.dev/next")
+    bench.hold("", 1)
+    return bench
+
+
+@pytest.mark.parametrize(("peers", "seconds"), [((), 21), ((Peer("a", "new01"),), 51)])
+def test_an_elector_that_stays_down_has_its_pod_replaced_in_turn(peers, seconds):
+    bench = after_a_failed_trial(peers)
+    bench.idle(seconds - 2)
+    assert not bench.due(EvictPod)
+    bench.idle(2)
+    assert bench.due(EvictPod)
+    assert "ElectorStopped" in [warning.code for warning in bench.evaluator.verdict.warnings]
+    bench.hold("another_1", 1)
+    assert not bench.due(EvictPod)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda bench: setattr(bench, "exited_by", bench.now - 10),
+        lambda bench: bench.hold(MINE) or bench.hold("", 1),
+        lambda bench: bench.post(events.SwitchSeen("forever")),
+    ],
+    ids=["it has exited", "it has led again", "it is suspended"],
+)
+def test_no_other_pod_is_evicted(change):
+    change(bench := after_a_failed_trial())
+    bench.idle(100)
+    assert not bench.due(EvictPod)

@@ -126,9 +126,69 @@ def test_other_names():
 def test_a_missing_metric_is_not_zero_unless_nothing_was_ever_queued():
     with pytest.raises(PageError, match="lacks the metric workqueue_work_duration_seconds_count"):
         read(b"go_goroutines 9\n")
-    with pytest.raises(PageError, match="lacks the metric workqueue_depth"):
-        read(b"workqueue_work_duration_seconds_count 1\n")
-    assert read(b"workqueue_work_duration_seconds_count 0\n") == {"": Reading()}
+    with pytest.raises(PageError, match="lacks the metric todo"):
+        read(b"workqueue_work_duration_seconds_count 1\n", depth="todo")
+    assert read(b"workqueue_work_duration_seconds_count 0\n", depth="todo") == {"": Reading()}
+
+
+@pytest.mark.parametrize(
+    ("text", "queues"),
+    [
+        (
+            """doc_ctrl_reconcile_runs_total 7
+            doc_ctrl_reconcile_failures_total{instance="a",error="e"} 1
+            doc_ctrl_reconcile_failures_total{instance="b",error="e"} 1
+            doc_ctrl_reconcile_duration_seconds_bucket{le="1"} 1 # {trace_id="a"} 0.004
+            # EOF""",
+            {"": Reading(done=7, errors=2)},
+        ),
+        (
+            """app_reconciliations_total 7
+            app_reconciliation_errors_total 2""",
+            {"": Reading(done=7, errors=2)},
+        ),
+        (
+            """operator_sdk_controllers_execution_reconcile_success_total{controller="a",} 5.0
+            operator_sdk_controllers_execution_reconcile_failure_total{controller="a",} 2.0
+            operator_sdk_controllers_execution_reconcile_failure_total{controller="b",} 3.0""",
+            {"a": Reading(done=7, errors=2), "b": Reading(done=3, errors=3)},
+        ),
+        (
+            """reconciliations_success_total{controller_name="a"} 5.0
+            reconciliations_failure_total{controller_name="a"} 2.0
+            reconciliations_queue{controller_name="a"} 1.0""",
+            {"a": Reading(depth=1, done=7, errors=2)},
+        ),
+        (
+            """strimzi_reconciliations_total{kind="Kafka",namespace="a"} 9.0
+            strimzi_reconciliations_successful_total{kind="Kafka",namespace="a"} 5.0
+            strimzi_reconciliations_failed_total{kind="Kafka",namespace="a"} 2.0""",
+            {"Kafka": Reading(done=7, errors=2)},
+        ),
+        (
+            """prometheus_operator_reconcile_operations_total{controller="a"} 7
+            prometheus_operator_reconcile_errors_total{controller="a"} 2
+            prometheus_operator_workqueue_depth{controller="a",name="a"} 1""",
+            {"a": Reading(depth=1, done=7, errors=2)},
+        ),
+        (
+            """sealed_secrets_controller_unseal_requests_total 7
+            sealed_secrets_controller_unseal_errors_total{namespace="a",reason="unseal"} 2""",
+            {"": Reading(done=7, errors=2)},
+        ),
+        (
+            """kyverno_controller_reconcile_total{controller_name="a"} 7
+            kyverno_controller_requeue_total{controller_name="a",num_requeues="1"} 2""",
+            {"a": Reading(done=7, errors=2)},
+        ),
+    ],
+    ids=[
+        *("kube-rs", "older kube-rs", "Java Operator SDK", "its second names", "Strimzi"),
+        *("prometheus-operator", "sealed-secrets", "Kyverno"),
+    ],
+)
+def test_pages_with_counters_and_no_client_go(text, queues):
+    assert read("\n".join(map(str.strip, text.splitlines())).encode()) == queues
 
 
 def test_too_many_series_are_refused():

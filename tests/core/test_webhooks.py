@@ -1,44 +1,87 @@
 """Which webhooks are asked, and which of their answers are worse than an old pod's."""
 
+from dataclasses import replace
+
 import pytest
 
 from truready.core import workload
 from truready.core.work import webhooks
+from truready.core.work.kinds import Resource
 from truready.core.work.webhooks import Answer
 
 WIDGET = {"kind": "Widget", "metadata": {"name": "a", "namespace": "ns"}, "spec": {"key": "s3cret"}}
 RULE = {"apiGroups": ["example.com"], "apiVersions": ["v1"], "resources": ["widgets"]}
+SERVED = [Resource("widgets", "example.com/v2"), Resource("pods", "v1"), Resource("secrets", "v1")]
+WEBHOOK = {
+    "name": "w.example.com",
+    "clientConfig": {"service": {"name": "op", "namespace": "ns", "path": "/validate"}},
+    "sideEffects": "None",
+    "admissionReviewVersions": ["v1"],
+}
 
 
 def hooks(rule=(), **changes):
-    hook = {
-        "name": "w.example.com",
-        "clientConfig": {"service": {"name": "op", "namespace": "ns", "path": "/validate"}},
-        "sideEffects": "None",
-        "admissionReviewVersions": ["v1"],
-        "rules": [RULE | {"operations": ["CREATE", "UPDATE"]} | dict(rule)],
-    }
-    return list(webhooks.admission_hooks({"webhooks": [hook | changes]}, "ns"))
+    rules = [RULE | {"operations": ["CREATE", "UPDATE"]} | dict(rule)]
+    webhook = WEBHOOK | {"rules": rules} | changes
+    return list(webhooks.admission_hooks(webhook, SERVED, is_mutating=False))
 
 
 (UPDATE,), (CREATE,) = hooks(), hooks({"operations": ["CREATE"]})
 
 
 @pytest.mark.parametrize(
-    "found",
+    ("changes", "why"),
     [
-        hooks(sideEffects="Some"),
-        hooks(matchConditions=[{"name": "a", "expression": "false"}]),
-        hooks(clientConfig={"url": "https://example.com"}),
-        hooks(clientConfig={"service": {"name": "op", "namespace": "other"}}),
-        hooks({"apiGroups": [""], "resources": ["secrets"]}),
-        hooks({"apiGroups": [""], "resources": ["*"]}),
-        hooks({"resources": ["widgets/status"]}),
-        hooks({"operations": ["DELETE"]}),
+        ({}, ""),
+        ({"sideEffects": "Some"}, "side effects"),
+        ({"matchConditions": [{"name": "a", "expression": "false"}]}, "matchConditions"),
+        ({"admissionReviewVersions": ["v9"]}, "no version"),
     ],
 )
-def test_what_is_never_asked(found):
-    assert found == []
+def test_a_webhook_that_is_not_asked_says_why(changes, why):
+    said = webhooks.why_not_asked(WEBHOOK | changes)
+    assert (why in said, bool(said)) == (True, bool(why))
+
+
+@pytest.mark.parametrize(
+    ("rule", "asked"),
+    [
+        ({"apiGroups": [""], "resources": ["secrets"]}, []),
+        ({"resources": ["widgets/status"]}, []),
+        ({"resources": ["*/status"]}, []),
+        ({"operations": ["DELETE"]}, []),
+        ({"resources": ["widgets/*"]}, ["example.com/v1 widgets"]),
+        ({"resources": ["*/*"]}, ["example.com/v1 widgets"]),
+        ({"apiVersions": ["*"]}, ["example.com/v2 widgets"]),
+        ({"apiGroups": [""], "resources": ["*"]}, ["v1 pods"]),
+        ({key: ["*"] for key in RULE}, ["example.com/v2 widgets", "v1 pods"]),
+    ],
+)
+def test_rules_match_as_in_the_api_server_but_no_secret_is_sent(rule, asked):
+    assert [f"{hook.api_version} {hook.plural}" for hook in hooks(rule)] == asked
+
+
+NOT_OF_AKS = {"matchExpressions": [{"key": "managedby", "operator": "NotIn", "values": ["aks"]}]}
+OPTED_IN = {"matchLabels": {"inject": "yes"}}
+CLUSTER_WIDE = {"metadata": {"name": "a"}}
+
+
+@pytest.mark.parametrize(
+    ("rule", "selector", "found", "labels", "is_sent"),
+    [
+        ({}, NOT_OF_AKS, WIDGET, {}, True),
+        ({}, NOT_OF_AKS, WIDGET, {"managedby": "aks"}, False),
+        ({}, OPTED_IN, WIDGET, {}, False),
+        ({}, {"matchLabels": {"kubernetes.io/metadata.name": "ns"}}, WIDGET, {}, True),
+        ({}, OPTED_IN, CLUSTER_WIDE, {}, True),
+        ({"apiGroups": [""], "resources": ["namespaces"]}, OPTED_IN, CLUSTER_WIDE, {}, False),
+        ({"scope": "Namespaced"}, {}, CLUSTER_WIDE, {}, False),
+        ({"scope": "Cluster"}, {}, WIDGET, {}, False),
+    ],
+)
+def test_selectors_match_as_in_the_api_server(rule, selector, found, labels, is_sent):
+    (hook,) = hooks(rule, namespaceSelector=selector)
+    assert webhooks.is_sent(hook, found, labels) == is_sent
 
 
 def test_a_review_is_a_dry_run_of_an_update_that_changes_nothing():
@@ -51,7 +94,6 @@ def test_a_review_is_a_dry_run_of_an_update_that_changes_nothing():
     ("status", "response", "answer"),
     [
         (200, {"allowed": True}, Answer.ADMITS),
-        (200, {"allowed": True, "patch": "W10="}, Answer.CHANGES),
         (200, {"allowed": False, "status": {"code": 403}}, Answer.REFUSES),
         (200, {"allowed": False, "status": "no"}, Answer.REFUSES),
         (200, {"allowed": False, "status": {"code": 500}}, Answer.ERRS),
@@ -60,7 +102,28 @@ def test_a_review_is_a_dry_run_of_an_update_that_changes_nothing():
     ],
 )
 def test_answers(status, response, answer):
-    assert webhooks.answer_in(UPDATE, status, {"response": response}) is answer
+    """tests/apiserver/test_webhook_check.py holds more answers against the API server's verdict."""
+    review = webhooks.review_of(UPDATE, WIDGET, {})
+    body = review | {"response": response and response | {"uid": review["request"]["uid"]}}
+    assert webhooks.answer_in(UPDATE, review, status, body) is answer
+
+
+@pytest.mark.parametrize(
+    ("converted", "answer"),
+    [
+        ([WIDGET | {"apiVersion": "example.com/v2"}], Answer.ADMITS),
+        ([WIDGET | {"apiVersion": "example.com/v1"}], Answer.ERRS),
+        ([WIDGET | {"apiVersion": "example.com/v2", "metadata": {}}], Answer.ERRS),
+        ([], Answer.ERRS),
+        (None, Answer.ERRS),
+    ],
+)
+def test_a_conversion_must_give_the_same_object_in_the_other_version(converted, answer):
+    hook = replace(UPDATE, operation="example.com/v2")
+    review = webhooks.review_of(hook, WIDGET, {})
+    response = {"result": {"status": "Success"}, "convertedObjects": converted}
+    body = review | {"response": response | {"uid": review["request"]["uid"]}}
+    assert webhooks.answer_in(hook, review, 200, body) is answer
 
 
 @pytest.mark.parametrize(

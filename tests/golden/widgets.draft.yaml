@@ -1,13 +1,14 @@
 # Drafted by truready. Read it, and try it with --observe.
+# Where a check has "*", the sidecar finds out in the running pod.
 # A check with `guess: true` is only a note until it has passed once.
 workload: "deployment/widgets"
 checks:
   # Its election.
   - {name: lease, lease: widgets-lock, namespace: kube-system, among: [widgets-lock]}
   # Its work queues.
-  - {name: queues, progress: 'http://:9402/metrics', optional: true, guess: true}
+  - {name: queues, progress: '*'}
   # Its objects, before and after a release.
-  - {name: objects, objects: widgets.example.com/v1}
+  - {name: objects, objects: '*'}
   # Its webhooks and aggregated APIs.
   - {name: serving/9443, tls: 9443}
   - {name: webhook/widgets, tls: 9443, webhook: widgets, onFailure: warn, guess: true}

@@ -49,7 +49,7 @@ metadata:
   name: widgets
   namespace: shop
   annotations:
-    truready.dev/injected: "{\"format\":1,\"namespace\":\"shop\",\"observe\":false,\"undo\":[{\"at\":[\"spec\",\"minReadySeconds\"]},{\"at\":[\"spec\",\"template\",\"spec\",\"containers\",{\"name\":\"manager\"},\"env\",{\"name\":\"TRUREADY_CONTROLLER\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"containers\",{\"name\":\"manager\"},\"env\",{\"name\":\"TRUREADY_HTTP\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"containers\",{\"name\":\"manager\"},\"env\",{\"name\":\"TRUREADY_POD_NAME\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"containers\",{\"name\":\"manager\"},\"livenessProbe\"],\"value\":{\"httpGet\":{\"scheme\":\"HTTPS\",\"port\":\"health\",\"path\":\"hc?x=1\",\"httpHeaders\":[{\"name\":\"X-Probe\",\"value\":\"yes\"}]}},\"text\":\"  # over TLS\\n          httpGet:\\n            scheme: HTTPS\\n            port: health\\n            path: hc?x=1\\n            httpHeaders: [{name: X-Probe, value: \\\"yes\\\"}]\"},{\"at\":[\"spec\",\"template\",\"spec\",\"volumes\",{\"name\":\"truready-suspend\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"initContainers\"],\"ifEmpty\":true},{\"at\":[\"spec\",\"template\",\"spec\",\"initContainers\",{\"name\":\"truready\"}]},{\"at\":[\"spec\",\"template\",\"metadata\",\"annotations\",\"config.truready.dev/widgets.yaml-1cf78bc045\"]},{\"at\":[\"spec\",\"template\",\"spec\",\"volumes\",{\"name\":\"config\"}],\"value\":{\"name\":\"config\",\"configMap\":{\"name\":\"widgets\",\"defaultMode\":288}},\"text\":\"name: config\\n        configMap:\\n          name: widgets\\n          defaultMode: 0440\"},{\"at\":[\"metadata\",\"annotations\"],\"value\":null,\"text\":\"   # none yet\",\"ifEmpty\":true},{\"at\":[\"metadata\",\"annotations\",\"truready.dev/injected\"]}]}"
+    truready.dev/injected: "{\"format\":1,\"namespace\":\"shop\",\"observe\":false,\"undo\":[{\"at\":[\"spec\",\"minReadySeconds\"]},{\"at\":[\"spec\",\"template\",\"spec\",\"containers\",{\"name\":\"manager\"},\"env\",{\"name\":\"TRUREADY_CONTROLLER\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"containers\",{\"name\":\"manager\"},\"env\",{\"name\":\"TRUREADY_HTTP\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"containers\",{\"name\":\"manager\"},\"env\",{\"name\":\"TRUREADY_POD_NAME\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"containers\",{\"name\":\"manager\"},\"livenessProbe\"],\"value\":{\"httpGet\":{\"scheme\":\"HTTPS\",\"port\":\"health\",\"path\":\"hc?x=1\",\"httpHeaders\":[{\"name\":\"X-Probe\",\"value\":\"yes\"}]}},\"text\":\"  # over TLS\\n          httpGet:\\n            scheme: HTTPS\\n            port: health\\n            path: hc?x=1\\n            httpHeaders: [{name: X-Probe, value: \\\"yes\\\"}]\"},{\"at\":[\"spec\",\"template\",\"spec\",\"volumes\",{\"name\":\"truready-suspend\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"initContainers\"],\"ifEmpty\":true},{\"at\":[\"spec\",\"template\",\"spec\",\"initContainers\",{\"name\":\"truready\"}]},{\"at\":[\"spec\",\"template\",\"spec\",\"volumes\",{\"name\":\"config\"},\"configMap\",\"name\"],\"value\":\"widgets\",\"text\":\" widgets\"},{\"at\":[\"metadata\",\"annotations\"],\"value\":null,\"text\":\"   # none yet\",\"ifEmpty\":true},{\"at\":[\"metadata\",\"annotations\",\"truready.dev/injected\"]}]}"
 spec:
   selector:
     matchLabels: &labels
@@ -60,7 +60,6 @@ spec:
       labels: *labels
       annotations:
         prometheus.io/port: '9402'
-        config.truready.dev/widgets.yaml-1cf78bc045: "leaderElection: {enabled: true}\n"
     spec:
       serviceAccountName: widgets
       containers:
@@ -101,7 +100,10 @@ spec:
 
       # Mounted above.
       volumes:
-      - {"name": "config", "downwardAPI": {"items": [{"path": "widgets.yaml", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.annotations['config.truready.dev/widgets.yaml-1cf78bc045']"}}], "defaultMode": 288}}
+      - name: config
+        configMap:
+          name: "widgets-truready-f2b20a7cd2"
+          defaultMode: 0440
       - name: "truready-suspend"
         configMap:
           name: "truready-suspend"
@@ -246,6 +248,25 @@ kind: Deployment
 metadata: {name: smoke, namespace: shop, annotations: {helm.sh/hook: test}}
 spec: {template: {spec: {containers: [{name: smoke, image: smoke}]}}}
 ---
+apiVersion: "v1"
+kind: "ConfigMap"
+metadata:
+  name: "widgets-truready-f2b20a7cd2"
+  namespace: "shop"
+  labels:
+    app.kubernetes.io/part-of: "truready"
+    truready.dev/config-copy: "true"
+  annotations:
+    truready.dev/injected: "true"
+    argocd.argoproj.io/sync-options: "Prune=false"
+    argocd.argoproj.io/compare-options: "IgnoreExtraneous"
+    kustomize.toolkit.fluxcd.io/prune: "disabled"
+    cli-utils.sigs.k8s.io/on-remove: "keep"
+    kapp.k14s.io/delete-strategy: "orphan"
+immutable: true
+data:
+  widgets.yaml: "leaderElection: {enabled: true}\n"
+---
 apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "Role"
 metadata:
@@ -297,6 +318,12 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - "pods/eviction"
+  verbs:
+  - "create"
+- apiGroups:
+  - ""
+  resources:
   - "pods"
   verbs:
   - "get"
@@ -311,30 +338,8 @@ rules:
   - "apps"
   resources:
   - "deployments"
-  verbs:
-  - "get"
-  - "list"
-  - "watch"
-- apiGroups:
-  - "apps"
-  resources:
-  - "statefulsets"
-  verbs:
-  - "get"
-  - "list"
-  - "watch"
-- apiGroups:
-  - "apps"
-  resources:
-  - "daemonsets"
-  verbs:
-  - "get"
-  - "list"
-  - "watch"
-- apiGroups:
-  - "argoproj.io"
-  resources:
-  - "rollouts"
+  resourceNames:
+  - "widgets"
   verbs:
   - "get"
   - "list"

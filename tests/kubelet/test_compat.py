@@ -1,12 +1,15 @@
 """A rollout from a release to today's checkout and back, with a trial each way, on one Lease."""
 
 import json
+import os
 
 import pytest
 
-from tests.support import trials
+from tests.support import images, trials
+from tests.support.operator import Operator
+from tests.support.programs import helm
 from tests.support.releases import TODAY
-from tests.support.workload import image
+from tests.support.workload import QUICK_ROLLOUT, image
 
 
 def explained(workload, tree):
@@ -50,3 +53,33 @@ def test_a_rollout_to_today_and_back(last_release, space, charts, stack, tmp_pat
     assert [trials.entry(workload, r).standing for r in (first, forth, back)] == ["proven"] * 3
     assert len({lease["metadata"]["uid"] for lease in workload.leases.states}) == 1
     explained(workload, TODAY)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("major", [3, 4])
+def test_config_that_a_release_has_put_into_annotations_upgrades_and_rolls_back(
+    last_release, space, stack, major
+):
+    space.cluster.load(last_release.images())
+    operator = Operator(space)
+    stack.callback(operator.close)
+    operator.major = major
+
+    def release(program, sidecar, config):
+        ours = (f"--image={sidecar}", "--freeze-config", "--settle=1s", *QUICK_ROLLOUT)
+        theirs = ("upgrade", "--install", operator.name, operator.chart, "-n", space.name, "-f=-")
+        env = {"PATH": f"{helm(major).parent}:{os.environ['PATH']}"}
+        values = json.dumps(operator.values(config=config))
+        space.cluster.run(program, "helm", *ours, *theirs, env=env, input=values)
+        (pod,) = operator.wait_for_rollout(operator.leader().revision)
+        return pod.revision, config in str(operator.deployment())
+
+    old, is_in_the_pod = release(last_release.program, last_release.sidecar_image, "--workers=2")
+    assert is_in_the_pod
+    new, is_in_the_pod = release(TODAY.program, images.SIDECAR, "--workers=3")
+    assert not is_in_the_pod
+
+    for number, revision in (("1", old), ("2", new)):
+        operator.helm("rollback", operator.name, number)
+        operator.wait_for_rollout(revision)
+    operator.assert_working(new)

@@ -5,6 +5,7 @@ import pytest
 from tests.support.injection import objects, sample
 from tests.support.operating import kubectl, truready
 from tests.support.operator import Operator
+from tests.support.waiting import eventually
 from tests.support.workload import Workload
 
 POD_IP = [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]
@@ -47,13 +48,20 @@ def test_a_placeholder_ca_and_a_role_that_is_a_hook(install):
     assert "truready" in kubectl(workload, "get", "deploy/sweep", "--output=yaml")
 
 
-def test_a_port_that_only_sounds_like_metrics(install):
+def test_queues_and_objects_are_found_where_the_chart_shows_neither(install, space):
+    """Its CRD is not in the chart, and the port that sounds like metrics is not the one."""
     workload = install("forge", "metrics-port-by-name")
     verified = truready(workload, "verify", "--settle=5s")
-    assert verified.returncode == 0, verified
-    assert "note: queues: it is a guess, and has never passed: the metrics page" in verified.stderr
-    assert "note: queues" in truready(workload, "explain").stdout
-    assert "but unverified: " in truready(workload, "verify", "--timeout=30s").stdout
+    assert (verified.returncode, "but unverified: " in verified.stdout) == (0, True), verified
+    space.create("Widget", "a", spec={"count": 1})
+
+    def explained():
+        return " ".join(truready(workload, "explain").stdout.split())
+
+    eventually(lambda: "Compares queues: widget, from port 8080" in explained(), every=1)
+    assert f"Compares objects: widgets.{space.group} " in explained()
+    assert "--handover would add that" in explained()
+    assert "TLS handshake error" not in kubectl(workload, "logs", "deploy/forge", "-c=manager")
 
 
 def test_a_controller_that_listens_only_on_the_pods_address(space, stack):
@@ -64,3 +72,4 @@ def test_a_controller_that_listens_only_on_the_pods_address(space, stack):
     operator.install(env=POD_IP, extraArgs=flags)
     verified = truready(operator, "verify", "--settle=12s")
     assert (verified.returncode, "guess" in verified.stderr) == (0, False), verified
+    assert "queues: widget, from port 8080" in truready(operator, "explain").stdout

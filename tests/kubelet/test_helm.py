@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from tests.support import images, trials
-from tests.support.charts import may_hold_leases
+from tests.support.charts import may_hold_leases, rule
 from tests.support.helm_chart import Chart
 from tests.support.injection import workload
 from tests.support.operating import kubectl, truready
@@ -223,12 +223,13 @@ def test_the_verdict_is_read_with_few_rights_and_a_retry_takes_it_back(operator,
     def as_reader(command):
         return truready(operator, command, f"--kubeconfig={tmp_path / 'reader'}")
 
-    assert "the Lease records it as proven" in as_reader("verify").stdout
+    assert "is rolled out, but unverified: its checks pass" in as_reader("verify").stdout
     operator.release(**operator.bad_release("panic"))
     verified = as_reader("verify")
     assert (verified.returncode, "failed its trial" in verified.stdout) == (1, True)
 
-    space.grant("reader", {"apiGroups": [""], "resources": ["pods/portforward"], "verbs": ["get"]})
+    assert "`get` and `create` on pods/portforward" in " ".join(as_reader("explain").stdout.split())
+    space.grant("reader", rule("pods/portforward", "get", "create"))
     eventually(lambda: "(new, failed its trial)" in as_reader("explain").stdout, every=1)
 
     operator.wait_for_stall()

@@ -130,6 +130,8 @@ def granted(manifests):
             {"tls": 2, "apiService": "v1.example.com"},
             {"tls": 3, "conversion": "tasks.example.com"},
             {"progress": "https://127.0.0.1:8443/metrics?x=1"},
+            {"progress": "*", "token": True},
+            {"webhook": "*"},
             {"finalizer": "a", "resource": "pods", "namespaces": ["b", "a"]},
             {"finalizer": "b", "resource": "tasks.example.com", "namespaces": ["a", "*"]},
         ],
@@ -151,7 +153,7 @@ def granted(manifests):
 def test_the_chart_grants_what_the_rbac_command_prints(render, checks):
     rendered = render(truready={"policy": {"checks": checks}})
     policy = policy_of(pod_of(rendered)["initContainers"][0])
-    wanted = printed([policy], "default", "x-task-controller", "x-task-controller")
+    wanted = printed([policy], "default", "x-task-controller", "x-task-controller", "Deployment")
 
     def unordered(items):
         return sorted(json.dumps(item, sort_keys=True) for item in items)

@@ -92,6 +92,8 @@ def test_a_helm_releases_saved_output_fits_a_later_chart(tmp_path, monkeypatch):
         "helmrelease.yaml",
         cwd=tmp_path,
     )
+    own["kustomize"]["images"][0]["newTag"] = "edited later"
+    (tmp_path / "helmrelease.yaml").write_text(json.dumps(release))
     applied = alike(run(kustomize(), "build", tmp_path).stdout)
     kept, ours = applied["HelmRelease", "op"]["spec"]["postRenderers"]
     assert (kept, applied["ConfigMap", "truready-expects.far-op"]["metadata"]["namespace"]) == (
@@ -116,6 +118,25 @@ def test_a_helm_releases_saved_output_fits_a_later_chart(tmp_path, monkeypatch):
     assert {c["name"] for c in spec["template"]["spec"]["initContainers"]} == {"a", "truready"}
     (lease,) = (check for check in checks_of(spec["template"]) if not check.guess)
     assert (lease.lease, lease.among, lease.handover) == ("*", None, "forced")
+
+
+def test_a_first_post_renderer_of_the_users_is_never_dropped_silently(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(helm(4).parent), prepend=":")
+    release = yaml.safe_load(manual.file("helmrelease.yaml"))
+    release["spec"]["values"] = json.loads(VALUES)
+    (tmp_path / "kustomization.yaml").write_text(manual.file("flux-kustomization.yaml"))
+    inject = (TRUREADY, "inject", *FLAGS[:-1], "--output=flux", f"--chart={CHART}")
+
+    def built(injects):
+        (tmp_path / "helmrelease.yaml").write_text(json.dumps(release))
+        if injects:
+            run(*inject, "helmrelease.yaml", cwd=tmp_path)
+        done = run(kustomize(), "build", tmp_path, check=injects)
+        return done.stdout and len(alike(done.stdout)["HelmRelease", "op"]["spec"]["postRenderers"])
+
+    assert built(injects=True) == 1
+    release["spec"]["postRenderers"] = [{"kustomize": {}}]
+    assert (built(injects=False), built(injects=True)) == ("", 2)
 
 
 @pytest.mark.parametrize(
@@ -143,7 +164,7 @@ def test_the_check_tells_if_a_chart_would_give_other_output(tmp_path, chart):
         path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
     assert write(tmp_path, chart, "--output=kustomize", "--check").returncode == 0
 
-    newer = chart.replace(":8080", ":8090", 1)
+    newer = chart.replace("targetPort: 9443", "targetPort: 9444", 1)
     checked = write(tmp_path, newer, "--output=kustomize", "--check")
 
     assert checked.returncode == 1
@@ -153,7 +174,12 @@ def test_the_check_tells_if_a_chart_would_give_other_output(tmp_path, chart):
 def test_saved_manifests_are_checked_too(tmp_path, chart):
     saved = write(tmp_path, chart).stdout
     assert write(tmp_path, saved, "--check").returncode == 0
-    assert write(tmp_path, saved.replace(":8080", ":8090", 1), "--check").returncode == 1
+    assert (
+        write(
+            tmp_path, saved.replace("targetPort: 9443", "targetPort: 9444", 1), "--check"
+        ).returncode
+        == 1
+    )
 
 
 def test_somebody_elses_kustomization_is_not_overwritten(tmp_path, chart):

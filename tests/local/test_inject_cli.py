@@ -86,10 +86,10 @@ def test_one_line_is_printed_for_each_workload():
     assert done.stderr.splitlines() == [
         "truready: deployment/loom-hook: left as it is, since nothing shows that it is a "
         "controller.",
-        "truready: deployment/loom: checks Lease and permissions; gives each release a forced "
-        "trial; releases the Lease early. Sets replicas: 2, minReadySeconds: 30. Each revision "
-        "keeps its own copy of loom. Give a rollout a timeout of 7m. Gaps: a trial proves only "
-        "survival, since no check shows the leader's work.",
+        "truready: deployment/loom: checks Lease and permissions; looks in the running pod for its "
+        "queues and objects; gives each release a forced trial; releases the Lease early. Sets "
+        "minReadySeconds: 30. Each revision reads its own copy of loom. Give a rollout a timeout "
+        "of 7m.",
     ]
 
 

@@ -52,4 +52,4 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote
 subjects: [{{ toJson $subject }}]
 {{- end }}
 {{- end }}
-{{- include "truready.rbac" (dict "root" . "name" $name "serviceAccount" $name "policy" (include "task-controller.policy" .)) }}
+{{- include "truready.rbac" (dict "root" . "name" $name "kind" "Deployment" "serviceAccount" $name "policy" (include "task-controller.policy" .)) }}

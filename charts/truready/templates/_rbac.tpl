@@ -3,6 +3,7 @@ What the policy needs in the cluster, as `truready rbac` prints it. Takes a dict
 serviceAccount and, optionally:
   policy  as for the sidecar
   name    the workload's, for the Roles' names; by default the release's and a hash of the rules
+  kind    the workload's, as in Deployment; without it, workloads of every kind may be read
   fence   false to leave the fence to another workload that shares the Lease
 */}}
 {{- define "truready.rbac" -}}
@@ -16,7 +17,7 @@ serviceAccount and, optionally:
 {{- range $checks }}{{ $lease = .lease | default $lease }}{{ end }}
 {{- range $check := $checks }}
 {{- if $values.observe }}{{ $check = omit $check "handover" "release" }}{{ end }}
-{{- range include "truready.needs" (dict "check" $check "home" $home "lease" $lease) | fromYamlArray }}
+{{- range include "truready.needs" (dict "check" $check "home" $home "lease" $lease "kind" ($.kind | default "" | lower)) | fromYamlArray }}
 {{- $_ := set $rules .namespace (append (get $rules .namespace | default list) .rule | uniq) }}
 {{- end }}
 {{- if and (eq ($check.handover | default "") "forced") $values.fence (ne (toString $.fence) "false") }}

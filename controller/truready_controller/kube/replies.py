@@ -243,6 +243,7 @@ class ResourceRule(Open, total=False):
     verbs: list[Text]
     apiGroups: list[Text]
     resources: list[Text]
+    resourceNames: list[Text]
 
 
 class Rules(Open, total=False):
@@ -269,10 +270,25 @@ class ConfigMap(Object, total=False):
     data: dict[Text, Text]
 
 
+class ServicePort(Open, total=False):
+    port: Required[Count]
+    targetPort: Count | Text
+
+
+class ServiceSpec(Open, total=False):
+    selector: dict[Text, Text]
+    ports: list[ServicePort]
+
+
+class Service(Object):
+    spec: ServiceSpec
+
+
 class ServiceReference(Open, total=False):
     name: Required[Label]
     namespace: Required[Label]
     path: Text
+    port: Count
 
 
 class Client(Open, total=False):
@@ -287,6 +303,7 @@ class WebhookRule(Open, total=False):
     apiGroups: list[Text]
     apiVersions: list[Text]
     resources: list[Text]
+    scope: Text
 
 
 class Webhook(Open, total=False):
@@ -308,6 +325,7 @@ class ApiService(Object):
 
 class ConversionWebhook(Open, total=False):
     clientConfig: Client
+    conversionReviewVersions: list[Text]
 
 
 class Conversion(Open, total=False):
@@ -364,10 +382,12 @@ class Group(Open):
     versions: list[GroupVersion]
 
 
-class Resource(Open):
-    name: Text
-    kind: Text
-    verbs: list[Text]
+class Resource(Open, total=False):
+    name: Required[Annotated[str, Field(pattern=r"^[-\w./*]+$")]]
+    kind: Required[Text]
+    verbs: Required[list[Text]]
+    namespaced: bool
+    storageVersionHash: Text
 
 
 class Resources(Open):
@@ -418,6 +438,7 @@ class Event(Open):
 _KINDS: dict[tuple[str | None, str], Any] = {
     (None, "pods"): Pod,
     (None, "configmaps"): ConfigMap,
+    (None, "services"): Service,
     ("authorization.k8s.io", "selfsubjectrulesreviews"): RulesReview,
     ("authentication.k8s.io", "selfsubjectreviews"): SubjectReview,
     ("coordination.k8s.io", "leases"): Lease,

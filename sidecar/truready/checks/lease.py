@@ -17,14 +17,15 @@ from truready.core.election.record import FENCE_ANSWER, FENCE_TEST, MARK, RELEAS
 from truready.core.pod import facts_of
 from truready.core.policy.lease_options import ANY_LEASE, LeaseOptions
 from truready.core.policy.rules import (
-    DEPLOYMENT,
     HOME,
+    WORKLOAD,
     Rule,
     Value,
     both,
     either,
     key,
     matches,
+    may_be,
     text,
     unset,
 )
@@ -65,7 +66,13 @@ class LeaseCheck(LeaseOptions):
         # A renamed Lease's name is not known beforehand, and nor is a pod's.
         Rule(["list"], _LEASES, names=_AMONG, namespaces=_PLACE, when=_NAMED),
         Rule(["list", "watch"], "pods"),
-        Rule(["patch"], "deployments/status.apps", names=DEPLOYMENT, when=key("handover")),
+        Rule(
+            ["patch"],
+            "deployments/status.apps",
+            names=WORKLOAD,
+            when=both(key("handover"), may_be("Deployment")),
+        ),
+        Rule(["create"], "pods/eviction", when=matches("^forced$", text(key("handover")))),
     )
 
 
@@ -77,7 +84,7 @@ def jobs(checks: Sequence[LeaseCheck], context: Context) -> Iterator[Job]:
     if store.handover or store.releases is not None:
         loops += [client.read_pod, client.mark]
     if store.handover:
-        loops += [client.probe_api, client.probe_fence, client.patch]
+        loops += [client.probe_api, client.probe_fence, client.patch, client.evict]
     if store.releases is not None:
         loops += [client.read_listeners, client.release]
     return (Job(checks, loop) for loop in loops)
@@ -280,6 +287,20 @@ class LeaseClient:
                 log.info("released the Lease for %s, whose process has ended", holder)
                 self._store.post(events.ReleaseAnswered(action.old))
             await self._await_change(version)
+
+    async def evict(self) -> None:
+        """Unlike a deletion, an eviction obeys a PodDisruptionBudget."""
+        pod = self._pod
+        path = resource_path("v1", "pods", pod.namespace, f"{pod.name}/eviction")
+        body: Json = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}
+        body |= {"deleteOptions": {"preconditions": {"uid": pod.uid}}} if pod.uid else {}
+        while True:
+            await self._store.next_due(actions.EvictPod)
+            try:
+                await self._api.request("POST", path, body)
+            except ApiError as error:
+                log.warning("this pod cannot be evicted: %s", one_line(error.detail or str(error)))
+            await pause(_WARNING_REST)
 
     async def _change(self, path: str, **metadata: object) -> None:
         try:

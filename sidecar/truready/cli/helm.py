@@ -23,6 +23,7 @@ from truready.operate.preflight.finding import CODES
 from truready_controller.text import one_line
 
 if TYPE_CHECKING:
+    from truready.manifests.draft.handover import Cluster
     from truready.manifests.inject.workloads import Injection
     from truready.manifests.text.stream import Stream
     from truready.operate.helm.settings import Given, Settings
@@ -36,7 +37,7 @@ _SET_HERE = {
     "crds": (),
     "no_crds": True,
     "namespace": None,
-    "sets_timeout": True,
+    "is_managed": True,
 }
 _NOT_FOR_HELM = ("files", "output", "output_dir", "check", "chart", *_SET_HERE)
 _PREVIEWS = ("template", DIFF)
@@ -160,11 +161,12 @@ def _given(ctx: click.Context, flags: dict[str, Any]) -> "Given":
 
 
 def _inject(
-    rendered: "Stream",
+    manifests: "Stream",
     crds: "Stream",
     foreign: Collection[str],
     namespace: str,
     settings: "Settings",
+    cluster: "Cluster | None",
 ) -> "Injection":
     flags: dict[str, Any] = {
         name: settings.get(setting) for name, setting in _setting_names().items()
@@ -173,6 +175,7 @@ def _inject(
         "namespace": namespace,
         "workloads": flags["workloads"] or (),
         "foreign_crds": foreign,
+        "cluster": cluster,
     }
     policy = flags["policy"] and flags["policy"].encode(errors="surrogateescape")
-    return injection_of([rendered], policy, flags, [crds])
+    return injection_of([manifests], policy, flags, [crds])

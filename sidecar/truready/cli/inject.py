@@ -236,7 +236,7 @@ def _request(policy: bytes | None, flags: dict[str, Any]) -> "Request":
     given = flags | {"config": {True: "freeze", False: "live", None: None}[flags.get("freezes")]}
     names = [name for name in Options.model_fields if given.get(name) is not None]
     options = {name.replace("_", "-"): given[name] for name in names}
-    uses = {name: bool(flags.get(name)) for name in ("is_saved", "sets_timeout")}
+    uses = {name: bool(flags.get(name)) for name in ("is_saved", "is_managed")}
     return Request(policy, flags["workloads"], flags["namespace"], options, **uses)
 
 
@@ -246,7 +246,13 @@ def _auto(flags: dict[str, Any], crds: list["Stream"]) -> "Auto":
 
     kept = {name: bool(flags.get(name)) for name in ("keep_replicas", "is_saved")}
     foreign = frozenset(flags.get("foreign_crds", ()))
-    choices = Choices(flags["handover"], flags["release"], foreign_crds=foreign, **kept)
+    choices = Choices(
+        flags["handover"],
+        flags["release"],
+        foreign_crds=foreign,
+        cluster=flags.get("cluster"),
+        **kept,
+    )
     return Auto(choices, crds, flags["no_crds"])
 
 

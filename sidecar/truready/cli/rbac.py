@@ -5,6 +5,7 @@ import yaml
 
 from truready.cli.arguments import examples, namespace_name, object_name
 from truready.cli.validate import read_policy
+from truready.core.workload import KINDS
 from truready.manifests.rbac import manifests
 
 
@@ -26,7 +27,14 @@ from truready.manifests.rbac import manifests
     metavar="NAME",
     help="The workload's, so that its next Roles replace these. By default a hash of the rules.",
 )
-def rbac(policy: str, namespace: str, service_account: str, name: str | None) -> None:
+@click.option(
+    "--kind",
+    type=click.Choice(list(KINDS), case_sensitive=False),
+    help="The workload's kind. Without it, the Role lets the sidecar read workloads of every kind.",
+)
+def rbac(
+    policy: str, namespace: str, service_account: str, name: str | None, kind: str | None
+) -> None:
     """Print the least Roles that a policy needs, and the fence for a forced handover."""
-    found = manifests([read_policy(policy)], namespace, service_account, name)
+    found = manifests([read_policy(policy)], namespace, service_account, name, kind or "")
     click.echo(yaml.safe_dump_all(found, explicit_start=True, sort_keys=False), nl=False)

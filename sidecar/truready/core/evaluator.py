@@ -105,6 +105,22 @@ class Evaluator:
         older = self.handover.protected_revisions if self.handover else workload.older
         return [] if self._has_rolled_out() else workload.pods_of(older)
 
+    @property
+    def start_obstacles(self) -> list[Result]:
+        """The gates for which a controller that does not elect should not start yet.
+
+        Once it runs, it works beside the old pods for as long as a gate holds its pod. Only the
+        API's "no" counts: behind a mesh's proxy, the API may not answer until the pod has started.
+        """
+        is_alone = self._why_unseen or (self._workload and not self._workload.older)
+        if self._observe_only or is_alone:
+            return []
+        gates = (t for t in self._trackers.values() if t.check.on_failure == "gate")
+        shared = (tracker for tracker in gates if tracker.check.kind in ("crd", "access"))
+        return [
+            t.result for t in shared if t.result.blocks and t.outcome in (None, Outcome.REFUSED)
+        ]
+
     def may_rest(self, name: str) -> bool:
         """Whether this is an open gate whose answer awaits no retry and no confirmation."""
         tracker = self._trackers[name]

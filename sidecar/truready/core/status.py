@@ -61,6 +61,12 @@ class Change(Result):
 
 
 @_open
+class Coverage(TypedDict):
+    seen: str
+    gaps: list[str]
+
+
+@_open
 class Check(Result):
     name: str
     kind: str
@@ -69,6 +75,8 @@ class Check(Result):
     blocks: bool
     since: str
     queues: Queues | None
+    #: Of a `progress`, `objects` or `webhook` check, once it has looked.
+    coverage: NotRequired[Coverage | None]
     history: list[Change]
 
 

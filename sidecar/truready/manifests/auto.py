@@ -5,13 +5,21 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from truready.core.policy.lease_options import ANY_LEASE
+from truready.core.policy.model import Policy
 from truready.core.policy.values import OBJECT_NAME
 from truready.errors import InputError
-from truready.manifests import hooks
+from truready.manifests import hooks, rollout
 from truready.manifests.draft.cluster_facts import custom_resources
 from truready.manifests.draft.drafter import Drafter
-from truready.manifests.draft.handover import Choices, add_standby, why_no_second_pod
+from truready.manifests.draft.handover import (
+    Choices,
+    add_standby,
+    replicas_by_others,
+    why_no_second_pod,
+)
 from truready.manifests.draft.policy import Draft
+from truready.manifests.draft.subject import Subject
 from truready.manifests.inject.summary import Summary
 from truready.manifests.inject.workloads import Injection, Order, Request, chosen_by
 from truready.manifests.options import POLICY, Options, annotations_of, choose
@@ -24,7 +32,7 @@ from truready.policy.load import Overlay, load_overlay, load_policy
 
 #: On the host network, each workload gets one of this many pairs of ports.
 _FIRST_HOST_PORT, _HOST_PORTS = 15500, 250
-_NOTHING = "the input shows nothing to check; add its RBAC and CRDs, or checks with --policy"
+_NOTHING = "--policy drops all of its checks"
 
 
 @dataclass(frozen=True)
@@ -76,8 +84,7 @@ def inject(streams: Sequence[Stream], request: Request, auto: Auto) -> Injection
         elif request.workloads:
             raise InputError(f"{label_of(each.manifest)}: {_NOTHING}")
         else:
-            gaps = [note.gap for note in each.draft.notes if note.gap]
-            injection.leave(each.manifest, "; ".join([_NOTHING, *gaps]))
+            injection.leave(each.manifest, _NOTHING)
     overlay = _overlay(request)
     if overlay and not (overlay.workload or request.workloads):
         injection.review_shared_policy()
@@ -163,11 +170,40 @@ def _order(drafted: _Drafted, choices: Choices) -> Order:
         port = _FIRST_HOST_PORT + 2 * (zlib.crc32(label.encode()) % _HOST_PORTS)
         options = options.model_copy(update={"http_port": port, "grpc_port": port + 1})
         summary.remarks.append(f"The sidecar takes the node's ports {port} and {port + 1}")
-    lease = load_policy(text, f"the draft for {label}").lease
+    policy = load_policy(text, f"the draft for {label}")
+    lease = policy.lease
     is_forced = lease and lease.handover == "forced" and not options.observe
     if is_forced and found.election and choices.adds_standby:
-        summary.changes += add_standby(patch, found.subject, found.election)
+        summary.changes += add_standby(patch, found.subject, found.election, choices)
     if lease and not choices.handover and not lease.handover:
         summary.gaps.append("no trial as leader, which --handover would add")
     may_overlap = not why_no_second_pod(found.subject, found.election)
-    return Order(text, options, patch, summary, may_overlap)
+    elects = (found.election and found.election.is_on) or (lease and lease.lease != ANY_LEASE)
+    may_work_twice = not (elects or options.observe) and _runs_as_one_writer(found.subject)
+    holds_start = may_work_twice and _may_hold_start(found.subject, policy, options)
+    replicas = replicas_by_others(found.subject, choices)
+    return Order(text, options, patch, summary, may_overlap, may_work_twice, holds_start, replicas)
+
+
+def _runs_as_one_writer(subject: Subject) -> bool:
+    """Whether two of its pods could get in each other's way, and meet only in a rollout.
+
+    A chart with several replicas is made for that. And a webhook writes only objects that it names.
+    """
+    kind, spec, grants = subject.workload["kind"], subject.workload["spec"], subject.grants
+    is_alone = (subject.least_scale or rollout.replicas_of(spec)) == 1
+    edits = any(
+        grant.verb in ("update", "patch", "delete", "*") and not grant.name
+        for grant in grants.granted
+        if grant.resource not in ("events", "leases")
+    )
+    return is_alone and not rollout.loses_old_pods(kind, spec) and (edits or not grants.are_known)
+
+
+def _may_hold_start(subject: Subject, policy: Policy, options: Options) -> bool:
+    """A controller that installs its own CRDs has to run before they are there."""
+    crds = "customresourcedefinitions", "apiextensions.k8s.io"
+    installs = any(subject.grants.allow(verb, *crds) for verb in ("create", "update", "patch"))
+    gates = (check for check in policy.checks if check.on_failure == "gate" and not check.guess)
+    has_gate = any(check.kind in ("crd", "access") for check in gates)
+    return has_gate and options.mode == "native" and not installs

@@ -23,7 +23,7 @@ SIGNATURE = "# Written by `truready inject`."
 EXPECTS = "truready-expects."
 
 _HEAD = f"{SIGNATURE} Run that again to change it; --check tells if it would.\n"
-_OBJECTS = "objects.yaml"
+_OBJECTS, _RENDERERS = "objects.yaml", "post-renderers.yaml"
 
 
 def files(
@@ -38,19 +38,33 @@ def files(
         del found["metadata"]["annotations"][INJECTED]
         found["metadata"] = {key: value for key, value in found["metadata"].items() if value}
     objects += [_expectation(workload, injection.namespace) for workload, _ in injection.edits]
-    version, kind = (
-        ("v1alpha1", "Component") if output == "kustomize" else ("v1beta1", "Kustomization")
-    )
-    index: Json = {"apiVersion": f"kustomize.config.k8s.io/{version}", "kind": kind}
+    index: Json = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component"}
     index["resources"] = [_OBJECTS]
-    documents = {"kustomization.yaml": [index], _OBJECTS: objects}
+    documents: dict[str, list[Any]] = {"kustomization.yaml": [index], _OBJECTS: objects}
     if output == "kustomize":
         index["patches"] = patches
-    else:
-        renderers = [*(release.renderers if release else []), {"kustomize": {"patches": patches}}]
-        head = release.identity if release else {}
-        documents["post-renderers.yaml"] = [head | {"spec": {"postRenderers": renderers}}]
+    elif release:
+        operations = _appending({"kustomize": {"patches": patches}}, release)
+        index["patches"] = [{"target": release.target, "path": _RENDERERS}]
+        documents[_RENDERERS] = [operations]
+    else:  # there is no HelmRelease to patch, so this is a part of one, to be copied into it
+        index |= {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
+        documents[_RENDERERS] = [{"spec": {"postRenderers": [{"kustomize": {"patches": patches}}]}}]
     return {name: _HEAD + _dump(*found) for name, found in documents.items()}
+
+
+def _appending(renderer: Json, release: HelmRelease) -> list[Json]:
+    """Return a JSON patch that adds a post-renderer after the HelmRelease's own.
+
+    No patch both makes a list and adds to one. So the build fails if the list has come or gone.
+    """
+    path = "/spec/postRenderers"
+    if release.has_renderers:
+        return [{"op": "add", "path": f"{path}/-", "value": renderer}]
+    return [
+        {"op": "test", "path": path, "value": None},
+        {"op": "add", "path": path, "value": [renderer]},
+    ]
 
 
 def _expectation(workload: Json, namespace: str | None) -> Json:

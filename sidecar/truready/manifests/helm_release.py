@@ -11,21 +11,20 @@ from truready.manifests import shape
 from truready.manifests.patch import Json, at
 from truready.manifests.picking import of_kinds
 from truready.manifests.text.stream import Stream
-from truready_controller.defaults import POLICY_VARIABLE
 
 _LONGEST_NAME = 53
 
 
 @dataclass(frozen=True)
 class HelmRelease:
-    #: What a kustomize patch of it must have.
-    identity: Json
+    #: Selects it for a kustomize patch.
+    target: Json
     name: str
     namespace: str
     version: str
     values: str
-    #: Its own post-renderers, which a patch of the list would otherwise replace.
-    renderers: list[Json]
+    #: It has a list of post-renderers, even if that is empty.
+    has_renderers: bool
     warnings: list[str]
 
 
@@ -49,13 +48,13 @@ def find(streams: Sequence[Stream]) -> HelmRelease:
             name = f"{name[: _LONGEST_NAME - 13]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
         unread = "the HelmRelease's valuesFrom is not read, so it must change no name"
         return HelmRelease(
-            {key: manifest.data[key] for key in ("apiVersion", "kind")}
-            | {"metadata": {key: own[key] for key in ("name", "namespace") if key in own}},
+            {"group": "helm.toolkit.fluxcd.io", "kind": "HelmRelease"}
+            | {key: own[key].replace(".", r"\.") for key in ("name", "namespace") if own.get(key)},
             name,
             namespace,
             version,
             json.dumps(spec.get("values") or {}),
-            [each for each in spec.get("postRenderers") or [] if POLICY_VARIABLE not in str(each)],
+            spec.get("postRenderers") is not None,
             [unread] if spec.get("valuesFrom") else [],
         )
 

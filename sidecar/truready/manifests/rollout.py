@@ -11,16 +11,18 @@ _SURGING = ("Deployment", "Rollout")
 _USUAL_DEADLINE = 600
 
 
-def arrange_standby(patch: Patch, *, may_scale: bool) -> list[str]:
-    """Give a workload what makes a forced trial cost nothing. Return what has changed."""
+def arrange_standby(patch: Patch, replicas: int, *, sets_replicas: bool) -> list[str]:
+    """Give a workload what makes a forced trial cost nothing. Return what has changed.
+
+    It will have that many `replicas`, which are written only if it `sets_replicas`.
+    """
     kind, spec, changes = patch.result["kind"], patch.result["spec"], []
-    replicas = replicas_of(spec)
     # Whoever chose Recreate may have a reason that two pods never run at once.
-    if kind not in _SURGING or not replicas or at(spec, ("strategy", "type")) == "Recreate":
+    if kind not in _SURGING or at(spec, ("strategy", "type")) == "Recreate":
         return []
-    if replicas == 1 and may_scale:
-        patch.set(("spec", "replicas"), replicas := 2)
-        changes.append("replicas: 2")
+    if sets_replicas and spec.get("replicas") != replicas:
+        patch.set(("spec", "replicas"), replicas)
+        changes.append(f"replicas: {replicas}")
     if _kept(kind, spec, replicas)[0] < replicas:
         place = ("spec", *_rolling(kind))
         patch.set((*place, "maxUnavailable"), 0)

@@ -43,7 +43,10 @@ async def ask_sidecar(api: Api, pod: Json) -> Json:
         return _unknown(UNREACHABLE, "something other than truready answers on its port")
     if failures := [error for error in errors if error.status != HTTPStatus.FORBIDDEN]:
         return _unknown(UNREACHABLE, f"its sidecar cannot be reached ({failures[0]})")
-    why = "access is denied: asking its sidecar needs `get` on pods/proxy or pods/portforward"
+    why = (
+        "access is denied: asking its sidecar needs `get` on pods/proxy, or `get` and `create` on "
+        "pods/portforward"
+    )
     return _unknown(FORBIDDEN, why)
 
 

@@ -8,7 +8,7 @@ from truready_controller.kube import Json
 
 #: The codes of reasons that quote the controller's own error.
 _TELLING = ("PhaseFailed", "PhaseFailedBefore")
-_SILENT = (UNCONFIRMED_CODE, "NoQueues", "NoObjects", "WebhookUncompared")
+_SILENT = (UNCONFIRMED_CODE, "WebhookUncompared")
 
 
 def newest_pods(report: Json) -> list[Json]:

@@ -8,6 +8,7 @@ from itertools import groupby
 from click import style
 
 from truready.core.status import Check, Comparison, Phase
+from truready.operate.coverage import lines_of
 from truready.operate.pods import (
     awaits_control,
     failing,
@@ -54,6 +55,10 @@ def render(report: Json, now: datetime, width: int) -> str:
         lines += ["", _revision(revision, pods, report["rollout"])]
         for pod in pods:
             lines += _pod(pod, report, now, width)
+    lines += [""] * bool(report.get("coverage"))
+    for title, text in lines_of(report.get("coverage")):
+        first, *rest = textwrap.wrap(text, width - 10, break_on_hyphens=False)
+        lines += [f"{title:10}{first}", *(" " * 10 + line for line in rest)]
     return "\n".join(lines)
 
 

@@ -12,6 +12,7 @@ from truready.manifests.text.tree import copied
 from truready.operate import traces
 from truready.operate.advice import advise, fallback_of
 from truready.operate.asking import FORBIDDEN, UNREACHABLE, ask_sidecar
+from truready.operate.coverage import coverage_of
 from truready.operate.pods import failed_trial_of, newest_pods
 from truready.operate.releases import revision_with
 from truready.operate.target import Access, Target
@@ -72,7 +73,7 @@ async def gather(api: Api, target: Target, *, logs: bool = False, has_failed: bo
     if applier := owner and applier_of(owner):
         report["applier"] = asdict(applier)
     report = dict(copied(report | {"pods": described}, one_line))
-    return report | {"advice": advise(report)}
+    return report | {"advice": advise(report), "coverage": coverage_of(report["pods"])}
 
 
 def _has_failed_trial(pod: Json, lease: Json | None) -> bool:

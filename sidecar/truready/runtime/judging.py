@@ -15,7 +15,9 @@ from truready.core.judge.judge import Judge
 from truready.core.policy.check import Check
 from truready.core.policy.model import Policy
 from truready.core.policy.rules import Rule
+from truready.core.rights import rights_of
 from truready.core.suspension import workload_name
+from truready.runtime.discovery import rules_in
 from truready.runtime.jobs import RETRY, Context, Job, api_finding, pause
 from truready.runtime.store import Store
 from truready_controller.kube.errors import ApiError, Refused, Unanswered
@@ -26,7 +28,6 @@ log = logging.getLogger("truready")
 #: With server-side apply, even `create` can be limited to one name.
 BASELINE_RULE = Rule(["get", "create", "patch"], "configmaps", names=[baselines.CONFIG_MAP])
 
-_RULES_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews"
 #: Seconds between two looks at the objects: while a result is near, and otherwise.
 _OFTEN, _SELDOM = 3.0, 15.0
 #: Seconds between two readings of the record and the rights, in the stages that wait for those.
@@ -160,11 +161,9 @@ class _Client:
         if not self._needs_rights:
             return None
         try:
-            body = {"spec": {"namespace": self._namespace}}
-            review = await self._context.api.request("POST", _RULES_REVIEWS, body)
+            return rights_of(await rules_in(self._context.api, self._namespace))
         except Refused:
             return None
-        return baselines.rights_of(review["status"].get("resourceRules", []))
 
     def _explain(self, error: ApiError, verbs: str) -> str:
         action = f"{verbs} configmaps/{baselines.CONFIG_MAP} in {self._namespace}"

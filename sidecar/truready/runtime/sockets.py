@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from truready.settings import Address
+
 _NETLINK_SOCK_DIAG, _BY_FAMILY, _DUMP = 4, 20, 0x301
 _LISTENING, _IN_ANY_STATE = 1 << 10, 0xFFF
 _ERROR, _DONE = 2, 3
@@ -20,7 +22,7 @@ _REQUEST = struct.Struct("=IHHIIBBxxI48x")
 #: struct nlmsghdr, and the status that follows it at the end of a dump.
 _HEAD = struct.Struct("=IH10xi")
 #: Where struct inet_diag_msg has them, from the start of a message.
-_PORT_AT, _INODE_AT = 20, 84
+_PORT_AT, _HOST_AT, _INODE_AT = 20, 24, 84
 _RECENT = 0.05
 
 
@@ -36,8 +38,13 @@ class PodSockets:
 
     def listeners(self) -> dict[int, int] | None:
         """Return the port of each listening socket, by its inode. None if that is unknown."""
+        found = self.addresses()
+        return None if found is None else {inode: each.port for inode, each in found.items()}
+
+    def addresses(self) -> dict[int, Address] | None:
+        """Return where each of those sockets listens."""
         found = _sockets(_LISTENING)
-        return found and {i: port for i, port in found.items() if i not in self._own_listeners}
+        return found and {i: each for i, each in found.items() if i not in self._own_listeners}
 
     def any_open(self) -> bool:
         """Whether another process may have any socket. That of a dead one has the inode 0."""
@@ -50,7 +57,7 @@ class PodSockets:
         return _own_inodes()
 
 
-def _sockets(states: int) -> dict[int, int] | None:
+def _sockets(states: int) -> dict[int, Address] | None:
     try:
         return dict([*_dump(socket.AF_INET, states), *_dump(socket.AF_INET6, states)])
     except OSError:  # as in a sandbox that has no sock_diag
@@ -66,7 +73,7 @@ def _own_inodes() -> set[int]:
     return inodes
 
 
-def _dump(family: int, states: int) -> Iterator[tuple[int, int]]:
+def _dump(family: int, states: int) -> Iterator[tuple[int, Address]]:
     with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
         kernel.setblocking(False)  # the kernel answers within the call
         head = (_REQUEST.size, _BY_FAMILY, _DUMP, 0, 0)
@@ -80,5 +87,7 @@ def _dump(family: int, states: int) -> Iterator[tuple[int, int]]:
                         raise OSError(-status, "sock_diag failed")
                     return
                 (inode,) = struct.unpack_from("=I", data, at + _INODE_AT)
-                yield inode, struct.unpack_from("!H", data, at + _PORT_AT)[0]
+                (port,) = struct.unpack_from("!H", data, at + _PORT_AT)
+                host = data[at + _HOST_AT : at + _HOST_AT + (4 if family == socket.AF_INET else 16)]
+                yield inode, Address(socket.inet_ntop(family, host) if any(host) else "", port)
                 at += length

@@ -11,6 +11,7 @@ from typing import Protocol, TypeVar
 
 from pydantic import JsonValue
 
+from truready.core.coverage import Coverage
 from truready.core.election.actions import Action
 from truready.core.election.handover import HandoverStatus
 from truready.core.election.lease import LeaseStatus
@@ -64,6 +65,8 @@ class Store:
         self.state_changes: Counter[str] = Counter()
         #: For each tls check, the Unix time at which the certificate last seen expires.
         self.expiries: dict[str, float] = {}
+        #: For each check that compares releases: what it can see, once it has looked.
+        self.coverage: dict[str, Coverage] = {}
         self.since = dict.fromkeys(self.history, time.time())
         self._changed = asyncio.Event()
         self._posted = asyncio.Event()
@@ -109,6 +112,10 @@ class Store:
     @property
     def old_pods(self) -> list[Peer] | None:
         return self._evaluator.old_pods
+
+    @property
+    def start_obstacles(self) -> list[Result]:
+        return self._evaluator.start_obstacles
 
     def may_rest(self, name: str) -> bool:
         return self._evaluator.may_rest(name)

@@ -14,7 +14,7 @@ from truready.core.policy.model import Policy
 from truready.runtime.store import Store
 from truready.serve.connections import BACKLOG, BoundedServer, Handler
 from truready.serve.ports import port_errors
-from truready.serve.probes import PATHS, ProbeHandler
+from truready.serve.probes import PATHS, ProbeHandler, handle_startable
 from truready.serve.status import mode, status
 from truready.settings import Address, Settings
 
@@ -63,6 +63,8 @@ def handler(
             return await probe.handle(request, check or None)
         if path == "healthz":
             return web.Response(text="ok")
+        if path == "startable":
+            return await handle_startable(store, request)
         if path in pages:
             return await pages[path].answer()
         raise web.HTTPNotFound

@@ -63,6 +63,16 @@ class ProbeHandler:
             self._held -= 1
 
 
+async def handle_startable(store: Store, request: web.BaseRequest) -> web.Response:
+    """/startable: whether the controller's container may start. `truready-probe --start` asks."""
+    if "wait" in request.query:
+        await store.within(_seconds(request.query["wait"]), lambda: not store.start_obstacles)
+    if not (obstacles := store.start_obstacles):
+        return web.Response(text="ok")
+    lines = [_line(result, excluded=False) for result in obstacles]
+    return web.Response(text="\n".join([*lines, "the controller is not started yet\n"]), status=503)
+
+
 def _seconds(text: str) -> float:
     try:
         seconds = parse_duration(text)

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from truready import __version__
 from truready.core import status as model
+from truready.core.coverage import Coverage
 from truready.core.election.handover import HandoverStatus
 from truready.core.judgement import Judgement, Ruling, Seen
 from truready.core.policy.model import Policy
@@ -49,6 +50,7 @@ def status(store: Store, policy: Policy, settings: Settings) -> model.Status:
                 **_result(result),
                 "since": _stamp(store.since[check.name]),
                 "queues": _queues(store.queues(check.name)),
+                "coverage": _coverage(store.coverage.get(check.name)),
                 "history": [
                     {"at": _stamp(change.at), **_result(change.result)}
                     for change in store.history[check.name]
@@ -124,6 +126,12 @@ def _queues(queues: Queues | None) -> model.Queues | None:
         "stuckFor": round(queues.stuck_for),
         "within": queues.within,
     }
+
+
+def _coverage(coverage: Coverage | None) -> model.Coverage | None:
+    if coverage is None:
+        return None
+    return {"seen": one_line(coverage.seen), "gaps": [one_line(gap) for gap in coverage.gaps]}
 
 
 def _result(result: Result) -> model.Result:

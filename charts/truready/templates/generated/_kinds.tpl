@@ -90,10 +90,11 @@ progress:
     "leaderOnly": {"type": "boolean"}
     "onFailure": {"enum": ["unready", "restart", "warn", "gate"], "type": "string"}
     "guess": {"type": "boolean"}
-    "progress": {"description": "a URL such as http://127.0.0.1:8081/readyz", "pattern": "^(?:[Hh][Tt][Tt][Pp][Ss]?://[!-~]+)$", "type": "string"}
+    "progress": {"description": "a URL such as http://127.0.0.1:8081/readyz, or \"*\"", "pattern": "^(?:\\*|[Hh][Tt][Tt][Pp][Ss]?://[!-~]+)$", "type": "string"}
     "within": {"description": "a duration such as 1m30s", "pattern": "^(([0-9]{1,9}(?:\\.[0-9]{1,9})?)(ms|s|m|h)){1,4}$", "type": "string"}
     "metrics": {"additionalProperties": false, "properties": {"depth": {"description": "a metric's name", "pattern": "^(?:[a-zA-Z_:][a-zA-Z0-9_:]*)$", "type": "string"}, "done": {"description": "a metric's name", "pattern": "^(?:[a-zA-Z_:][a-zA-Z0-9_:]*)$", "type": "string"}, "running": {"description": "a metric's name", "pattern": "^(?:[a-zA-Z_:][a-zA-Z0-9_:]*)$", "type": "string"}, "errors": {"anyOf": [{"description": "a metric's name", "pattern": "^(?:[a-zA-Z_:][a-zA-Z0-9_:]*)$", "type": "string"}, {"type": "null"}]}, "queueLabel": {"description": "a metric's name", "pattern": "^(?:[a-zA-Z_:][a-zA-Z0-9_:]*)$", "type": "string"}}, "type": "object"}
     "optional": {"type": "boolean"}
+    "token": {"type": "boolean"}
 objects:
   additionalProperties: false
   required: ["objects"]
@@ -103,9 +104,10 @@ objects:
     "leaderOnly": {"const": false, "type": "boolean"}
     "onFailure": {"const": "warn", "type": "string"}
     "guess": {"type": "boolean"}
-    "objects": {"description": "plural[.group]/version, as in tasks.example.com/v1", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)$", "type": "string"}
+    "objects": {"description": "plural[.group]/version, as in tasks.example.com/v1, or \"*\"", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?|\\*)$", "type": "string"}
     "also": {"items": {"description": "plural[.group]/version, as in tasks.example.com/v1", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)$", "type": "string"}, "maxItems": 23, "type": "array"}
-    "owns": {"items": {"description": "plural[.group]/version, as in tasks.example.com/v1", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)$", "type": "string"}, "maxItems": 12, "type": "array"}
+    "owns": {"items": {"description": "plural[.group]/version, as in tasks.example.com/v1", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)$", "type": "string"}, "maxItems": 24, "type": "array"}
+    "others": {"items": {"description": "plural.group, or *.group for all its kinds", "pattern": "^(?:(?:\\*\\.)?[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$", "type": "string"}, "maxItems": 64, "type": "array"}
     "namespaces": {"anyOf": [{"items": {"description": "a namespace's name, or \"*\" for all", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?|\\*)$", "type": "string"}, "maxItems": 64, "minItems": 1, "type": "array"}, {"type": "null"}]}
     "within": {"description": "a duration such as 1m30s", "pattern": "^(([0-9]{1,9}(?:\\.[0-9]{1,9})?)(ms|s|m|h)){1,4}$", "type": "string"}
 finalizer:
@@ -130,7 +132,7 @@ webhook:
     "leaderOnly": {"type": "boolean"}
     "onFailure": {"enum": ["unready", "warn", "gate"], "type": "string"}
     "guess": {"type": "boolean"}
-    "webhook": {"maximum": 65535, "minimum": 1, "type": "integer"}
+    "webhook": {"anyOf": [{"maximum": 65535, "minimum": 1, "type": "integer"}, {"const": "*", "type": "string"}]}
     "configurations": {"anyOf": [{"items": {"description": "an object's name", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$", "type": "string"}, "maxItems": 16, "minItems": 1, "type": "array"}, {"type": "null"}]}
     "conversions": {"anyOf": [{"items": {"description": "an object's name", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$", "type": "string"}, "maxItems": 16, "minItems": 1, "type": "array"}, {"type": "null"}]}
 canary:

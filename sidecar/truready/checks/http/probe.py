@@ -30,7 +30,7 @@ async def _poll(check: HttpCheck, context: Context) -> None:
     url, retries = in_pod(check.http, context.pod), Retries(check, context.store)
     async with open_session(check.headers) as session:
         while True:
-            finding = await attempt(check, _follow(check, url, session))
+            finding = await attempt(check.subject, _follow(check, url, session))
             context.store.post(Checked(check.name, finding))
             await pause(retries.next())
 

@@ -9,7 +9,6 @@ import aiohttp
 from multidict import CIMultiDict
 
 from truready.core.events import Finding, Outcome
-from truready.core.policy.check import Check
 from truready.runtime.jobs import DEADLINE
 from truready.settings import Address, Pod
 
@@ -37,7 +36,7 @@ def open_session(extra_headers: Mapping[str, str]) -> aiohttp.ClientSession:
     )
 
 
-async def attempt(check: Check, fetch: Awaitable[Finding]) -> Finding:
+async def attempt(subject: str, fetch: Awaitable[Finding]) -> Finding:
     """Give a fetch its deadline, and put its failure into words."""
     try:
         async with asyncio.timeout(DEADLINE):
@@ -53,11 +52,11 @@ async def attempt(check: Check, fetch: Awaitable[Finding]) -> Finding:
             return Finding(
                 Outcome.CLOSED,
                 "PortClosed",
-                f"nothing listens at {check.subject}; check the port, and that the controller runs",
+                f"nothing listens at {subject}; check the port, and that the controller runs",
             )
         code = "HttpUnreachable"
         problem = f"cannot be reached: {error.strerror}"
     except (aiohttp.ClientError, ValueError) as error:
         code = "HttpUnreachable"
         problem = f"gave no whole HTTP answer ({type(error).__name__}); check the scheme and port"
-    return Finding(Outcome.FAIL, code, f"{check.subject} {problem}")
+    return Finding(Outcome.FAIL, code, f"{subject} {problem}")

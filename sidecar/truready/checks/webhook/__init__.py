@@ -6,14 +6,14 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from truready.core.policy.check import Check
-from truready.core.policy.rules import Rule, either, key
-from truready.core.policy.values import ObjectName, OnFailure
+from truready.core.policy.rules import Rule, both, key, matches, text, unset
+from truready.core.policy.values import ANY, ObjectName, OnFailure, PortOrAny
 from truready.runtime.jobs import Context, Job
 
 MOST_NAMES = 16
 _CONFIGURATIONS, _CONVERSIONS = key("configurations"), key("conversions")
-#: A `tls` check has a key `webhook` too, but neither of these.
-IS_WEBHOOK = either(_CONFIGURATIONS, _CONVERSIONS)
+#: A `tls` check has a key `webhook` too.
+IS_WEBHOOK = both(key("webhook"), unset(key("tls")))
 
 Names = Annotated[list[ObjectName], Field(min_length=1, max_length=MOST_NAMES)]
 
@@ -34,9 +34,11 @@ class WebhookCheck(Check):
             )
         ),
         Rule(["list", "watch"], "pods", when=IS_WEBHOOK),
+        Rule(["get"], "services", when=matches(r"^\*$", text(key("webhook")))),
     )
 
-    webhook: Annotated[int, Field(ge=1, le=65535)]
+    #: With "*", the webhooks are those whose Service selects the pod, on whichever port.
+    webhook: PortOrAny
     #: Validating or mutating ones.
     configurations: Names | None = None
     #: CRDs that have a conversion webhook.
@@ -45,7 +47,7 @@ class WebhookCheck(Check):
 
     @model_validator(mode="after")
     def _has_something_to_ask(self) -> Self:
-        if not (self.configurations or self.conversions):
+        if not (self.configurations or self.conversions or self.webhook == ANY):
             raise ValueError("a webhook check needs `configurations` or `conversions`")
         return self
 

@@ -51,4 +51,9 @@ class ReleaseLease:
     new: LeaseRecord
 
 
-Action = ReadPod | ProbeApi | ProbeFence | PatchLease | MarkLease | ReleaseLease
+@dataclass(frozen=True)
+class EvictPod:
+    """Have this pod replaced. The watch of the pods answers."""
+
+
+Action = EvictPod | ReadPod | ProbeApi | ProbeFence | PatchLease | MarkLease | ReleaseLease

@@ -9,7 +9,14 @@ from dataclasses import dataclass, replace
 
 from truready.core import events
 from truready.core.election import trial
-from truready.core.election.actions import Action, PatchLease, ProbeApi, ProbeFence, ReadPod
+from truready.core.election.actions import (
+    Action,
+    EvictPod,
+    PatchLease,
+    ProbeApi,
+    ProbeFence,
+    ReadPod,
+)
 from truready.core.election.lease import LeaseView
 from truready.core.election.record import (
     RETURNED_CODE,
@@ -20,6 +27,7 @@ from truready.core.election.record import (
     new_hold,
     served_before,
 )
+from truready.core.election.stopped import StoppedElector
 from truready.core.election.trial import (
     Confirming,
     Failed,
@@ -111,7 +119,7 @@ class Handover:
         self._now, self._signals = -math.inf, set[Signal]()
         self._health = Health(can_lead=False, problem="")
         self._pod, self._pod_read_at = PodFacts(pod.name), -math.inf
-        self._api = _ApiHealth()
+        self._api, self._elector = _ApiHealth(), StoppedElector(lease)
         self._is_fence_in_force: bool | None = None
         #: By each `tls` check that has compared: what the old pods cannot serve, if anything.
         self._old_pods_lack: dict[str, str] = {}
@@ -180,6 +188,8 @@ class Handover:
             self._verdicts[verdict] += 1
         self._choose_successor(before, verdict)
         self._is_out = self._must_stay_out()
+        may_lead = not (self.excluded or self.needs_proof)
+        self._elector.advance(self._pod, now, is_fenced=self._is_fenced, may_lead=may_lead)
 
     def actions(self, now: float, wall: float) -> Iterator[Action]:
         """Yield what is due, for as long as it is. `wall` is the Unix time."""
@@ -189,6 +199,8 @@ class Handover:
             yield ProbeApi()
         if self._mode == "forced" and isinstance(self.state, Waiting) and self._wants_to_ask:
             yield ProbeFence()
+        if self._elector.is_stopped and not self._is_suspended:
+            yield EvictPod()
         if self._may_write and self._lease.known:
             holds = self._reservation(now, wall), self._bars(now, wall)
             if changes := self.record.changes(self._entry_to_write, *holds):
@@ -587,6 +599,12 @@ class Handover:
 
     @property
     def warning(self) -> Failure | None:
+        if self._elector.is_stopped:
+            reason = (
+                "the controller has not stood for election since a forced trial took its Lease, "
+                "and nobody leads, so the sidecar evicts this pod; if the pod stays, delete it"
+            )
+            return Failure("ElectorStopped", reason)
         if (entry := self.record.entry) and entry.is_skipped:
             reason = f"revision {entry.revision} was let through with no trial: {entry.reason}"
             return Failure(SKIPPED_CODE, one_line(reason))

@@ -4,21 +4,20 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import product
-from typing import Any
 
 from pydantic import TypeAdapter
 
 from truready.core.evidence import Baseline, Counts
 from truready.core.judge.first_pass import added
+from truready.core.rights import READS, WRITES, allows
 
 #: The sidecars of a namespace share it. Each workload has a key.
 CONFIG_MAP = "truready-baselines"
 _MOST_REVISIONS, _MOST_QUEUES, _LONGEST_NAME, _MOST_RIGHTS = 3, 64, 100, 256
 _OTHER_QUEUES = "(others)"
 
-_WRITES, _READS = ("create", "update", "patch", "delete"), ("get", "list", "watch")
 #: A lost right on these does not keep a leader from its work.
-_INCIDENTAL = ("events", "events.events.k8s.io", "leases.coordination.k8s.io")
+_INCIDENTAL = ("events", "events.events.k8s.io", "leases.coordination.k8s.io", "pods/eviction")
 
 
 def key_for(workload: str) -> str:
@@ -55,29 +54,12 @@ def _bounded(counts: Counts) -> Counts:
     return replace(counts, queues=queues, reads=None, forbidden=0.0)
 
 
-def rights_of(rules: Iterable[dict[str, Any]]) -> frozenset[str]:
-    """Return each right of a rules review as in "update widgets.example.com/status".
-
-    A right on named objects is left out, unless its verb is a special one such as `approve`.
-    """
-    rights = set()
-    for rule in rules:
-        parts = (rule.get(key, []) for key in ("verbs", "resources", "apiGroups"))
-        for verb, resource, group in product(*parts):
-            if rule.get("resourceNames") and verb in (*_WRITES, *_READS, "*"):
-                continue
-            plural, slash, part = resource.partition("/")
-            name = ".".join(filter(None, [plural, group])) + slash + part
-            rights |= {f"{each} {name}" for each in (_WRITES + _READS if verb == "*" else [verb])}
-    return frozenset(rights)
-
-
 def writes_in(rights: Collection[str]) -> tuple[str, ...]:
-    return _needed(right for right in rights if right.partition(" ")[0] in _WRITES)
+    return _needed(right for right in rights if right.partition(" ")[0] in WRITES)
 
 
 def others_in(rights: Collection[str]) -> tuple[str, ...]:
-    return _needed(right for right in rights if right.partition(" ")[0] not in _WRITES)
+    return _needed(right for right in rights if right.partition(" ")[0] not in WRITES)
 
 
 def _needed(rights: Iterable[str]) -> tuple[str, ...]:
@@ -87,7 +69,7 @@ def _needed(rights: Iterable[str]) -> tuple[str, ...]:
 def lost_rights(baseline: Baseline, rights: Collection[str]) -> list[str]:
     """Return all that it could do, and that is now refused."""
     had = (*baseline.writes, *baseline.other_rights)
-    return [right for right in had if not _has(rights, *right.split(" ", 1))]
+    return [right for right in had if not allows(rights, *right.split(" ", 1))]
 
 
 def lost_writes(baseline: Baseline, rights: Collection[str]) -> list[str]:
@@ -96,16 +78,10 @@ def lost_writes(baseline: Baseline, rights: Collection[str]) -> list[str]:
     A kind that is dropped whole is one that the release no longer uses.
     """
     names = {right.partition(" ")[2] for right in (*baseline.writes, *rights)} - {*_INCIDENTAL}
-    read = (n for n in sorted(names) if any(_has(rights, v, n.partition("/")[0]) for v in _READS))
+    read = (n for n in sorted(names) if any(allows(rights, v, n.partition("/")[0]) for v in READS))
     lost = [
         f"{verb} {name}"
-        for name, verb in product(read, _WRITES)
-        if _has(baseline.writes, verb, name) and not _has(rights, verb, name)
+        for name, verb in product(read, WRITES)
+        if allows(baseline.writes, verb, name) and not allows(rights, verb, name)
     ]
     return [write for write in lost if write.endswith(" *.*")] or lost
-
-
-def _has(rights: Collection[str], verb: str, name: str) -> bool:
-    plural, _, group = name.partition("/")[0].partition(".")
-    covering = (name, f"{plural}.*", f"*.{group}".rstrip("."), "*.*")
-    return any(f"{verb} {each}" in rights for each in covering)

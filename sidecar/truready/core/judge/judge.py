@@ -15,6 +15,7 @@ from truready.core.judge.situation import Situation
 from truready.core.judge.term import Term
 from truready.core.judgement import Advice, Answer, Judgement, Observation, Ruling, Seen
 from truready.core.settling import Queues
+from truready.core.work.exposition import merged
 from truready.core.workload import RolloutId
 
 #: A first pass that a rollout cuts short is still a baseline after this many seconds.
@@ -40,6 +41,8 @@ class Judge:
         #: It rises whenever all that was being read is to be read afresh.
         self._number = 0
         self._read_for: Errand | None = None
+        #: What the account could write under the revisions that have left a baseline.
+        self.earlier_writes: frozenset[str] = frozenset()
         #: By check: since when it has been asked for a picture, and whether its last look failed.
         self._asked_since: dict[str, float] = {}
         self._unanswered: set[str] = set()
@@ -249,6 +252,7 @@ class Judge:
 
     def _see_record(self, read: events.RecordRead, now: float) -> None:
         is_first, self._read_for = self._read_for != read.errand, read.errand
+        self.earlier_writes = frozenset(write for each in read.record for write in each.writes)
         if is_first:
             self._resume(parse(read.case), read.wall)
         assert self._case
@@ -344,8 +348,7 @@ class Judge:
 
     def _see_page(self, name: str, page: Counts, now: float) -> bool:
         self._pages[name] = page
-        pages = list(self._pages.values())
-        page = replace(pages[0], queues={n: q for each in pages for n, q in each.queues.items()})
+        page = merged(self._pages.values())
         if not (term := self._present):
             return False
         if term.counter.is_reset_in(page):  # the controller has restarted under the same name

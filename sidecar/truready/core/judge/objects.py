@@ -40,7 +40,7 @@ class ObjectsWatch:
             for each in signal.observations()
         ]
         if not look.ends:
-            text = "the account can list none of its objects"
+            text = "no objects of its own could be found"
             self.observations = [Observation(existing.SIGNAL, Seen.NOTHING, text)]
 
     @property

@@ -2,7 +2,7 @@
 
 The library chart must grant the same as `truready rbac`, and Helm cannot run Python. So a rule is
 made of values, each of which has a function and a Go template. `make charts` writes the templates
-into the chart, where `$check`, `$home` and `$lease` stand for those fields of `Scope`.
+into the chart, where `$check`, `$home`, `$lease` and `$kind` stand for those fields of `Scope`.
 """
 
 import hashlib
@@ -24,6 +24,8 @@ class Scope:
     lease: str = ""
     #: The name of the pod's workload, which only `inject` knows for sure.
     workload: str = ""
+    #: The kind of that workload, in lower case. Empty if it may be any.
+    kind: str = ""
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ class Value:
 HOME = Value(lambda scope: scope.home, "$home")
 LEASE = Value(lambda scope: scope.lease, "$lease")
 #: As a rule's `names`: the pod's own workload if that is known, and otherwise all.
-DEPLOYMENT = Value(lambda scope: [scope.workload] if scope.workload else [], "(list)")
+WORKLOAD = Value(lambda scope: [scope.workload] if scope.workload else [], "(list)")
+KIND = Value(lambda scope: scope.kind, "$kind")
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ def both(first: Value, second: Value) -> Value:
 
 
 def text(*parts: Value | str) -> Value:
-    return _call("print" + " {}" * len(parts), lambda *found: "".join(found), *parts)
+    return _call("print" + " {}" * len(parts), lambda *found: "".join(map(str, found)), *parts)
 
 
 def lower(value: Value) -> Value:
@@ -105,6 +108,11 @@ def digest(value: Value) -> Value:
 
 def matches(pattern: str, value: Value) -> Value:
     return _call("regexMatch {} {}", re.search, pattern, value)
+
+
+def may_be(*kinds: str) -> Value:
+    """Whether the workload is of one of these kinds, or of a kind that is not known."""
+    return matches(f"^({'|'.join(kinds).lower()})?$", KIND)
 
 
 def replaced(pattern: str, replacement: str, value: Value) -> Value:

@@ -11,6 +11,9 @@ from truready_controller.durations import PATTERN, parse_duration
 
 OnFailure = Literal["unready", "restart", "warn", "gate"]
 
+#: As the subject of a check: the sidecar finds it by looking at the running pod.
+ANY = "*"
+
 LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 _NAME_PART = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 OBJECT_NAME = rf"{_NAME_PART}(?:\.{_NAME_PART})*"
@@ -51,6 +54,16 @@ def _url(text: str) -> str:
     return text
 
 
+def _url_or_any(text: str) -> str:
+    return text if text == ANY else _url(text)
+
+
+def _port_or_any(value: object) -> object:
+    if value != ANY and not (type(value) is int and 0 < value < 2**16):
+        raise ValueError('must be a port from 1 to 65535, or "*"')
+    return value
+
+
 def printable(text: str) -> str:
     if not text.isprintable():
         raise ValueError("must be one line of printable text")
@@ -69,12 +82,24 @@ Word = Annotated[str, like(r"[!-~]+", "a name of printable ASCII with no spaces"
 Namespace = Annotated[str, like(LABEL, "a namespace's name")]
 ObjectName = Annotated[str, like(OBJECT_NAME, "an object's name")]
 Url = Annotated[str, _Pattern(_url, "[Hh][Tt][Tt][Pp][Ss]?://[!-~]+", _A_URL)]
+UrlOrAny = Annotated[
+    str, _Pattern(_url_or_any, r"\*|[Hh][Tt][Tt][Pp][Ss]?://[!-~]+", f'{_A_URL}, or "*"')
+]
+PortOrAny = Annotated[
+    Annotated[int, Field(ge=1, le=65535)] | Literal["*"], BeforeValidator(_port_or_any)
+]
 FieldPath = Annotated[str, like(r"[^\s.]+(?:\.[^\s.]+)*", "a path such as spec.timeout")]
 HeaderName = Annotated[str, like(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", "an HTTP header's name")]
 HeaderValue = Annotated[str, AfterValidator(printable)]
 Resource = Annotated[str, like(OBJECT_NAME, "plural or plural.group, as in deployments.apps")]
 VersionedResource = Annotated[
     str, like(rf"{OBJECT_NAME}/{LABEL}", "plural[.group]/version, as in tasks.example.com/v1")
+]
+VersionedResourceOrAny = Annotated[
+    str,
+    like(
+        rf"{OBJECT_NAME}/{LABEL}|\*", 'plural[.group]/version, as in tasks.example.com/v1, or "*"'
+    ),
 ]
 MetricName = Annotated[str, like(r"[a-zA-Z_:][a-zA-Z0-9_:]*", "a metric's name")]
 #: ALL_NAMESPACES also stands for a resource that has none.

@@ -4,7 +4,7 @@ import math
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,16 +19,33 @@ _LONGEST_LINE = 4096
 _PREFIX, _FLYTE = r"\w{1,80}_", r"[\w:]{1,80}:propeller:\w{1,80}:"
 _CERT_MANAGER = "certmanager_controller_sync_"
 _CLIENT_GO_RETRIES = "workqueue_retries_total"
+_JAVA_SDK = "operator_sdk_controllers_execution_reconcile_"
 
 #: The metrics that are known for each field of a `Reading`, as patterns. For each queue, the first
 #: that the page has counts. Knative puts a prefix before client-go's names, and renames one.
+#: kube-rs has no metrics of its own, so its names are those of the template that most copy.
 _KNOWN = {
-    "depth": ["workqueue_depth", f"{_PREFIX}workqueue_depth", f"{_FLYTE}main_depth"],
+    "depth": [
+        "workqueue_depth",
+        f"{_PREFIX}workqueue_depth",
+        f"{_FLYTE}main_depth",
+        "reconciliations_queue",
+    ],
     "done": [
         "workqueue_work_duration_seconds_count",
         f"{_PREFIX}workqueue_(?:work|process)_duration_seconds_count",
         f"{_FLYTE}main_work_duration_us_count",
         f"{_CERT_MANAGER}call_count",
+        f"{_PREFIX}(?:reconcile_runs|reconciliations)_total",
+        "prometheus_operator_reconcile_operations_total",
+        "sealed_secrets_controller_unseal_requests_total",
+        "kyverno_controller_reconcile_total",
+    ],
+    # The Java Operator SDK, in its two sets of names, and Strimzi count these in place of `done`.
+    "succeeded": [
+        f"{_JAVA_SDK}success_total",
+        "reconciliations_success_total",
+        "strimzi_reconciliations_successful_total",
     ],
     "running": [
         "workqueue_longest_running_processor_seconds",
@@ -39,6 +56,13 @@ _KNOWN = {
         "controller_runtime_reconcile_errors_total",
         f"{_FLYTE}round:error_count",
         f"{_CERT_MANAGER}error_count",
+        f"{_PREFIX}(?:reconcile_failures|reconciliation_errors)_total",
+        f"{_JAVA_SDK}failure_total",
+        "reconciliations_failure_total",
+        "strimzi_reconciliations_failed_total",
+        "prometheus_operator_reconcile_errors_total",
+        "sealed_secrets_controller_unseal_errors_total",
+        "kyverno_controller_requeue_total",
     ],
     "busy": ["controller_runtime_active_workers"],
     "retries": [_CLIENT_GO_RETRIES, f"{_PREFIX}{_CLIENT_GO_RETRIES}"],
@@ -49,10 +73,14 @@ _KNOWN = {
         "rest_client_requests_total",
         f"{_PREFIX}client_results(?:_total)?",
         "kn_k8s_client_http_response_status_code_total",
+        "prometheus_operator_kubernetes_client_http_requests_total",
+        "client_go_request_total",
     ],
     "reads": ["rest_client_requests_total"],
 }
 _STATUS_LABELS = ("code", "status_code", "http_response_status_code")
+#: Outside client-go's metrics, one of these labels tells one controller's series from another's.
+_CONTROLLER_LABELS = ("controller", "controller_name", "kind")
 
 
 class QueueMetrics(Section):
@@ -78,8 +106,13 @@ class QueueReader:
         self._names = names
         own = {key: getattr(names, key) for key in ("depth", "done", "running", "errors")}
         own = {key: name for key, name in own.items() if name != getattr(QueueMetrics(), key)}
-        self._known = _KNOWN | {key: [name] for key, name in own.items()}
-        wanted = "|".join(pattern for patterns in self._known.values() for pattern in patterns)
+        self._known, self._own = _KNOWN | {key: [name] for key, name in own.items()}, own
+        patterns = [pattern for patterns in self._known.values() for pattern in patterns]
+        # The prefix is slow to try, so it is tried once for each line.
+        ends = "|".join(p.removeprefix(_PREFIX) for p in patterns if p.startswith(_PREFIX))
+        wanted = "|".join(
+            [*(p for p in patterns if not p.startswith(_PREFIX)), f"{_PREFIX}(?:{ends})"]
+        )
         self._pattern = re.compile(rf"\n((?:{wanted})[{{ \t].*)".encode())
         self._lines: list[bytes] = []
         self._rest = b"\n"
@@ -98,13 +131,16 @@ class QueueReader:
         """Raises PageError, unless the page has no queues at all and that is `optional`."""
         self.feed(b"\n")
         found = self._series()
-        done, depth, answers = (found[key] for key in ("done", "depth", "answers"))
-        # controller-runtime shows a depth only once something has been queued.
-        needs_depth = any(s.total > 0 and _CERT_MANAGER not in s.metric for s in done.values())
-        if not (done or optional) or (needs_depth and not depth):
-            name = self._names.depth if done else self._names.done
-            raise PageError(f"lacks the metric {name}; check the URL, or set `metrics`")
-        queues = {queue: _reading(found, queue) for queue in depth.keys() | done.keys() if done}
+        depth, answers = found["depth"], found["answers"]
+        counted = found["done"].keys() | found["succeeded"].keys()
+        # The Java Operator SDK shows a counter only once it has counted something.
+        counted |= {q for q, series in found["errors"].items() if _counts_successes(series.metric)}
+        if not (counted or optional):
+            raise PageError(f"lacks the metric {self._names.done}; check the URL, or set `metrics`")
+        # A page may show a depth only once something has been queued.
+        if "depth" in self._own and not depth and any(s.total for s in found["done"].values()):
+            raise PageError(f"lacks the metric {self._names.depth}; check `metrics`")
+        queues = {queue: _reading(found, queue) for queue in depth.keys() | counted if counted}
         refusals = sum(answers[code].total for code in ("403", "422") if code in answers)
         conflicts = answers["409"].total if "409" in answers else 0.0
         counts = Counts(queues, refusals if answers else None, conflicts)
@@ -141,8 +177,22 @@ class QueueReader:
             return f"{labels.get('method')} {labels.get('code')}"
         if key == "answers":
             return next((labels[name] for name in _STATUS_LABELS if name in labels), "")
-        is_controllers = metric.startswith(("controller_runtime_", _CERT_MANAGER))
-        return labels.get("controller" if is_controllers else self._names.queue_label, "")
+        if "workqueue_" in metric or metric in self._own.values():
+            return labels.get(self._names.queue_label, "")
+        return next((labels[name] for name in _CONTROLLER_LABELS if name in labels), "")
+
+
+def merged(pages: Iterable[Counts]) -> Counts:
+    """Return several pages as one. What two of them show, as a proxy's does, counts once."""
+    pages = list(pages)
+    with_answers = next((page for page in pages if page.refusals is not None), Counts())
+    queues = {name: queue for page in reversed(pages) for name, queue in page.queues.items()}
+    return replace(with_answers, queues=queues)
+
+
+def _counts_successes(errors: str) -> bool:
+    """Whether this count of errors is one of those that go with `succeeded`."""
+    return errors.startswith((_JAVA_SDK, "reconciliations_", "strimzi_"))
 
 
 class _Series(NamedTuple):
@@ -166,6 +216,9 @@ def _reads(requests: Mapping[str, _Series]) -> float | None:
 def _reading(found: Mapping[str, Mapping[str, _Series]], queue: str) -> Reading:
     own = {key: series[queue] for key, series in found.items() if queue in series}
     totals = {key: series.total for key, series in own.items() if key not in ("answers", "reads")}
+    succeeded = totals.pop("succeeded", None)
+    if succeeded is not None or ("errors" in own and _counts_successes(own["errors"].metric)):
+        totals["done"] = (succeeded or 0.0) + totals.get("errors", 0.0)
     if "running" in own:
         totals["running"] = max([0.0, *own["running"].values])
     # A live queue gives its items to idle workers at once. So this one has been shut down, as

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from truready.manifests import hooks
+from truready.manifests.config import COPY
 from truready.manifests.names import LABELS
 from truready.manifests.options import INJECTED
 from truready.manifests.patch import Json, at
@@ -28,7 +29,8 @@ GROUPS = {
 class Bundle:
     """A document is parsed only if its kind is asked for.
 
-    What `inject` added is left out. So are hooks, which need not exist while the pods start.
+    What `inject` added is left out, but for its copies of config. So are hooks, which need not
+    exist while the pods start.
     """
 
     def __init__(self, manifests: Iterable[Manifest], namespace: str | None) -> None:
@@ -74,4 +76,5 @@ def _counts(manifest: Manifest) -> bool:
         version = str(manifest.data.get("apiVersion") or f"{group}/v1".lstrip("/"))
         is_ours = LABELS.items() <= (at(manifest.data, ("metadata", "labels")) or {}).items()
         is_ours |= bool(at(manifest.data, ("metadata", "annotations", INJECTED)))
-        return version.rpartition("/")[0] == group and not is_ours
+        is_config = bool(at(manifest.data, ("metadata", "labels", COPY)))
+        return version.rpartition("/")[0] == group and (is_config or not is_ours)

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from truready.checks.access import MOST_RESOURCES
-from truready.checks.objects import MOST_KINDS
+from truready.checks.objects import MOST_EXCEPTIONS, MOST_KINDS
 from truready.core.health.fingerprint import FieldPath, fields_of, fingerprint
-from truready.core.policy.values import LABEL, OBJECT_NAME
+from truready.core.policy.values import ANY, LABEL, OBJECT_NAME
+from truready.core.work.kinds import is_custom
 from truready.manifests import shape
+from truready.manifests.draft.election import election_of
 from truready.manifests.draft.grants import Grant
 from truready.manifests.draft.subject import Note, Subject
 from truready.manifests.patch import Json, at
@@ -21,19 +23,7 @@ _MOST_CRDS = 100
 _MOST_FIELDS = 12
 #: The sidecar reads the schemas of one group and version at once, within its memory limit.
 _LARGEST_GROUP = 16 * 2**20
-#: What an operator makes for its objects.
-_OWNED = (
-    *("deployments.apps", "statefulsets.apps", "daemonsets.apps", "jobs.batch", "pods"),
-    *("persistentvolumeclaims", "services", "configmaps", "secrets"),
-)
-_CHANGES = ["create", "update", "patch", "delete"]
-_WATCH = ("list", "watch")
-#: Kubernetes' own API groups. Others that end in k8s.io, such as the Gateway API's, are CRDs.
-_OWN_GROUP = (
-    r"[a-z]*|(?:admissionregistration|apiextensions|apiregistration|authentication|authorization"
-    r"|certificates|coordination|discovery|events|flowcontrol\.apiserver|metrics|networking|node"
-    r"|rbac\.authorization|resource|scheduling|storage)\.k8s\.io"
-)
+_EDITS, _WATCH = ("update", "patch", "*"), ("list", "watch")
 
 
 @dataclass(frozen=True)
@@ -77,35 +67,49 @@ def crds(
         yield Note(text, gap=f"no check for {text}")
 
 
-def objects(subject: Subject, found: list[_Version | Note]) -> Iterator[Json]:
-    """Its own kinds are those that it writes to. Reading one as it is stored needs no webhook."""
-    own = {v.crd: v.version for v in found if isinstance(v, _Version) and v.is_stored}
-    kinds = [f"{crd}/{version}" for crd, version in own.items() if _manages(subject, crd)]
-    if not kinds:
-        return
-    first, *more = kinds[:MOST_KINDS]
-    owns = [f"{kind}/v1" for kind in _OWNED if _may(subject, _CHANGES, kind)]
-    plural, _, group = first.partition("/")[0].partition(".")
-    places = {g.namespace for g in subject.grants.granted if g.allows("list", plural, group)}
-    places = {"*"} if "*" in places else {place or subject.namespace or "" for place in places}
-    is_elsewhere = places - {"", subject.namespace}
-    keys = {"also": more, "owns": owns, "namespaces": sorted(places - {""}) if is_elsewhere else []}
-    yield {"name": "objects", "objects": first} | {key: v for key, v in keys.items() if v}
+def objects(subject: Subject, found: list[_Version | Note], *, elects: bool) -> Iterator[Json]:
+    """The sidecar finds the kinds by the account's rights. This adds what only the chart shows."""
+    custom = [g for g in subject.grants.granted if is_custom(g.group) or g.group == "*"]
+    # A right on every group names no kind, so the chart's own CRDs stand in.
+    stored = {v.crd: v.version for v in found if isinstance(v, _Version) and v.is_stored}
+    named = {grant.group for grant in custom if grant.verb in _EDITS}
+    also = [
+        f"{crd}/{version}"
+        for crd, version in stored.items()
+        if crd.partition(".")[2] not in named and _may_edit(subject, crd)
+    ]
+    # The sidecar cannot list the namespaces in which its account has a Role.
+    places = {g.namespace or subject.namespace or "" for g in custom if g.verb in ("list", "*")}
+    is_elsewhere = "*" not in places and places - {"", subject.namespace}
+    others = [] if elects else _reconciled_by_others(subject)
+    keys = {
+        "also": [kind for kind in also if kind.partition("/")[0] not in others][: MOST_KINDS - 1],
+        "others": others[:MOST_EXCEPTIONS],
+        "namespaces": sorted(places - {""}) if is_elsewhere else [],
+    }
+    yield {"name": "objects", "objects": ANY} | {key: v for key, v in keys.items() if v}
 
 
-def _manages(subject: Subject, crd: str) -> bool:
-    plural, _, group = crd.partition(".")
-    has_status = any(
-        subject.grants.allow(v, f"{plural}/status", group) for v in ("update", "patch")
-    )
-    return _may(subject, ["list"] if has_status else ["update", "patch"], crd)
+def _reconciled_by_others(subject: Subject) -> list[str]:
+    """Return the kinds that this workload may edit, and that one which elects may edit too."""
+    theirs = {
+        grant.subject.partition("/")[0]
+        for other in subject.others
+        if (election := election_of(other)) and election.is_granted
+        for grant in other.grants.granted
+        if grant.verb in _EDITS and is_custom(grant.group)
+    }
+    return sorted(kind for kind in theirs if _may_edit(subject, kind))
 
 
-def _may(subject: Subject, verbs: list[str], kind: str) -> bool:
-    """Whether it may list them, and do one of these."""
+def _may_edit(subject: Subject, kind: str) -> bool:
     plural, _, group = kind.partition(".")
-    allowed = {verb for verb in ("list", *verbs) if subject.grants.allow(verb, plural, group)}
-    return "list" in allowed and bool(allowed & {*verbs})
+    return any(
+        grant.group in (group, "*")
+        and (plural == "*" or grant.resource.partition("/")[0] in (plural, "*"))
+        for grant in subject.grants.granted
+        if grant.verb in _EDITS and not grant.resource.endswith(("/scale", "/finalizers"))
+    )
 
 
 def custom_resources(subject: Subject) -> list[str]:
@@ -113,7 +117,7 @@ def custom_resources(subject: Subject) -> list[str]:
     return sorted(
         grant.subject
         for grant in subject.grants.granted
-        if grant.verb in (*_WATCH, "*") and not re.fullmatch(_OWN_GROUP, grant.group)
+        if grant.verb in (*_WATCH, "*") and (grant.group == "*" or is_custom(grant.group))
     )
 
 

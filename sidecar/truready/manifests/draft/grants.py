@@ -15,6 +15,7 @@ _BUILT_IN: dict[str, list[tuple[str, ...]]] = {
     "admin": [("coordination.k8s.io", "leases", "update", "")],
     "edit": [("coordination.k8s.io", "leases", "update", "")],
     "view": [],
+    "system:auth-delegator": [("authentication.k8s.io", "tokenreviews", "create", "")],
     "extension-apiserver-authentication-reader": [],
 }
 

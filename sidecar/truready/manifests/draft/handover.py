@@ -1,5 +1,6 @@
 """What `--handover` and `--release` can safely give one workload."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,6 +16,20 @@ _APART = ("affinity", "podAntiAffinity", "requiredDuringSchedulingIgnoredDuringE
 
 
 @dataclass(frozen=True)
+class Running:
+    """A workload as it is in the cluster."""
+
+    replicas: int
+    ready: int
+    #: An earlier injection has set its replicas.
+    was_scaled: bool
+
+
+#: By each workload's namespace, kind and name. One that does not exist yet is not among them.
+Cluster = Mapping[tuple[str | None, str, str], Running]
+
+
+@dataclass(frozen=True)
 class Choices:
     handover: Literal["cooperative", "forced"] | None = None
     release: bool | None = None
@@ -23,6 +38,8 @@ class Choices:
     is_saved: bool = False
     #: The CRDs that somebody else applies, by name. Their schema is not this release's to demand.
     foreign_crds: frozenset[str] = frozenset()
+    #: None for a command that does not look at the cluster.
+    cluster: Cluster | None = None
 
     @property
     def adds_standby(self) -> bool:
@@ -41,18 +58,18 @@ def lease_keys(subject: Subject, election: Election, choices: Choices) -> tuple[
     handover, notes = choices.handover, []
     later = Patch(subject.workload)
     if handover == "forced" and choices.adds_standby:
-        add_standby(later, subject, election)
+        add_standby(later, subject, election, choices)
     spec = later.result["spec"]
     if rollout.loses_old_pods(subject.workload["kind"], spec):
         handover = None  # there is nothing to go back to, as the workload's line says
     elif handover == "forced" and (service := other_service(subject)):
         handover, notes = None, [_only_leader_may_answer(service)]
     elif handover == "forced" and may_serve(subject):
-        replicas = subject.least_scale or rollout.replicas_of(spec)
+        replicas = replicas_by_others(subject, choices) or rollout.replicas_of(spec)
         if replicas == 1 and not (choices.keep_replicas and election.is_on):
             handover, notes = None, [_no_standby(subject, election, choices)]
     if handover and not election.is_on:
-        gap = "no trial unless it does elect, which no setting shows"
+        gap = "no setting shows that its leader election is on; if it is off, there is no trial"
         notes.append(Note("whether there will be a trial", gap))
     if releases and not election.is_controllers:
         gap = "no early release, since the controller's container does not name the Lease itself"
@@ -65,11 +82,42 @@ def lease_keys(subject: Subject, election: Election, choices: Choices) -> tuple[
     return keys, notes
 
 
-def add_standby(patch: Patch, subject: Subject, election: Election) -> list[str]:
+def add_standby(patch: Patch, subject: Subject, election: Election, choices: Choices) -> list[str]:
     """Keep an old pod answering through a forced trial, if that is safe. Return the changes."""
-    if why_no_second_pod(subject, election):
+    workload, running = subject.workload, _running(subject, choices)
+    # A chart may let its old pod go first since only a leader is ever Ready. Two pods that are
+    # Ready now show that this is not the reason.
+    lets_go_first = rollout.loses_old_pods(workload["kind"], workload["spec"])
+    if why_no_second_pod(subject, election) or (
+        lets_go_first and not (running and running.ready > 1)
+    ):
         return []
-    return rollout.arrange_standby(patch, may_scale=subject.least_scale is None)
+    if (replicas := replicas_by_others(subject, choices)) is not None:
+        return rollout.arrange_standby(patch, replicas, sets_replicas=False)
+    # Once the replicas are in the release, to leave them out would reset them to one.
+    is_unset = workload["spec"].get("replicas") is None
+    replicas = running.replicas if running and is_unset else rollout.replicas_of(workload["spec"])
+    return rollout.arrange_standby(patch, 2 if replicas == 1 else replicas, sets_replicas=True)
+
+
+def replicas_by_others(subject: Subject, choices: Choices) -> int | None:
+    """Return the fewest pods that it has, if somebody other than the release sets its replicas.
+
+    A chart that leaves them out leaves them to a person or an autoscaler. Only a look at the
+    cluster can show that nobody has taken that up.
+    """
+    if subject.least_scale is not None or subject.workload["spec"].get("replicas") is not None:
+        return subject.least_scale
+    if choices.cluster is None:
+        return 1
+    running = _running(subject, choices)
+    is_scaled = running and running.replicas != 1 and not running.was_scaled
+    return running.replicas if running and is_scaled else None
+
+
+def _running(subject: Subject, choices: Choices) -> Running | None:
+    key = subject.namespace, subject.workload["kind"], subject.workload["metadata"]["name"]
+    return (choices.cluster or {}).get(key)
 
 
 def why_no_second_pod(subject: Subject, election: Election | None) -> str:
@@ -93,9 +141,12 @@ def why_no_second_pod(subject: Subject, election: Election | None) -> str:
 
 
 def _no_standby(subject: Subject, election: Election, choices: Choices) -> Note:
-    setter = (
-        "saved output sets no replicas" if choices.is_saved else "an autoscaler sets its replicas"
-    )
+    if choices.is_saved:
+        setter = "saved output sets no replicas"
+    elif subject.least_scale is None:
+        setter = "the input leaves its replicas to somebody else"
+    else:
+        setter = "an autoscaler sets its replicas"
     cause = why_no_second_pod(subject, election) or setter
     if election.is_on:
         way = "run two replicas, or accept that with --keep-replicas"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from truready.core.policy.values import ANY
 from truready.manifests.draft.settings import ANY_PREFIX, POD_IP
 from truready.manifests.draft.subject import Note, Subject
 from truready.manifests.patch import Json, at
@@ -19,28 +20,51 @@ def health(subject: Subject) -> Iterator[Json | Note]:
 
 
 def metrics(subject: Subject) -> Iterator[Json | Note]:
-    """No manifest says for sure that a port has a Prometheus page, so this is always a guess."""
-    settings, check = subject.settings, {"name": "queues"}
-    guessed = {"optional": True, "guess": True}
+    """The sidecar finds the pages on the pod's ports. Only on the host network are they guessed."""
+    settings = subject.settings
+    # Knative spreads its work over several Leases, so no one pod is the leader.
+    everywhere = {"leaderOnly": False} if settings.has("config-leaderelection-name") else {}
+    if settings.get(_METRICS_ADDRESS) == "0":
+        gap = "errors are not compared, since a setting turns its metrics off"
+        yield Note("its work queues, since its metrics are off", gap)
+    if not subject.pod.get("hostNetwork"):
+        token = {"token": True} if _reviews_tokens(subject) else {}
+        yield {"name": "queues", "progress": ANY, **token, **everywhere}
+    elif url := _guessed_metrics(subject):
+        yield {"name": "queues", "progress": url, **everywhere, "optional": True, "guess": True}
+    else:
+        gap = (
+            "errors are not compared, since no port is tried on the host network; give its "
+            "metrics page with --policy"
+        )
+        yield Note("where its metrics are, for a `progress` check", gap)
+
+
+def _reviews_tokens(subject: Subject) -> bool:
+    """Whether its metrics can ask for a login, for which it must have the API review a token."""
+    grants = subject.grants
+    if grants.allow("create", "tokenreviews", "authentication.k8s.io"):
+        return True
+    return bool(grants.missing or not grants.granted) and _guessed_metrics(subject).startswith(
+        "https"
+    )
+
+
+def _guessed_metrics(subject: Subject) -> str:
+    settings = subject.settings
     if subject.is_flyte:
-        url = f"http://{_flyte_address(subject)}/metrics"
-        yield check | {"progress": url, **guessed}
-        return
+        return f"http://{_flyte_address(subject)}/metrics"
     if settings.has(_METRICS_ADDRESS):
         address, is_secure = _address(settings.get(_METRICS_ADDRESS)), None
     else:
         address, is_secure = _declared_metrics(subject)
     if not address:
-        yield Note("whether it has work queue metrics, for a `progress` check")
-        return
+        return ""
     if told := settings.get(rf"{ANY_PREFIX}metrics-secure(?:-serving)?"):
         is_secure = told.lower() != "false"
     if is_secure is None:
         is_secure = address.endswith(f":{_SECURE_PORT}")
-    url = f"{'https' if is_secure else 'http'}://{address}/metrics"
-    # Knative spreads its work over several Leases, so no one pod is the leader.
-    everywhere = {"leaderOnly": False} if settings.has("config-leaderelection-name") else {}
-    yield check | {"progress": url, **everywhere, **guessed}
+    return f"{'https' if is_secure else 'http'}://{address}/metrics"
 
 
 def _known_page(subject: Subject) -> Json | None:

@@ -11,7 +11,7 @@ from truready.errors import InputError
 from truready.manifests.draft import cluster_facts, pages
 from truready.manifests.draft.election import Election, election_of, rivals_for
 from truready.manifests.draft.handover import Choices, lease_keys
-from truready.manifests.draft.servers import servers
+from truready.manifests.draft.servers import registered_webhooks, servers
 from truready.manifests.draft.subject import Note, Subject
 from truready.manifests.patch import Json
 from truready.policy.load import load_policy
@@ -20,7 +20,8 @@ from truready_controller.text import one_line
 _WRITES = ("create", "update", "patch", "delete", "*")
 _HEAD = "# Drafted by truready. Read it, and try it with --observe."
 _GUESSES = "# A check with `guess: true` is only a note until it has passed once."
-_ELECTION = "Its election."
+_FOUND = '# Where a check has "*", the sidecar finds out in the running pod.'
+_ELECTION, _SERVERS = "Its election.", "Its webhooks and aggregated APIs."
 
 
 class Draft:
@@ -34,10 +35,10 @@ class Draft:
         self._add(_ELECTION, self._lease_check())
         self._add("Its work queues.", pages.metrics(subject))
         versions = cluster_facts.crd_versions(subject)
-        self._add(
-            "Its objects, before and after a release.", cluster_facts.objects(subject, versions)
-        )
-        self._serves = self._add("Its webhooks and aggregated APIs.", servers(subject))
+        objects = cluster_facts.objects(subject, versions, elects=bool(self.election))
+        self._add("Its objects, before and after a release.", objects)
+        self._serves = self._add(_SERVERS, servers(subject))
+        self._add(_SERVERS, registered_webhooks(subject))
         crds = cluster_facts.crds(subject, versions, choices.foreign_crds)
         self._add("Its CRDs, with this release's fields.", crds)
         self._add("What the chart grants it.", cluster_facts.permissions(subject))
@@ -81,7 +82,7 @@ class Draft:
         return is_whole
 
     def text(self) -> str:
-        lines = [_HEAD]
+        lines = [_HEAD, _FOUND]
         if any(check.get("guess") for check in self.checks.values()):
             lines.append(_GUESSES)
         lines += [f"workload: {json.dumps(self._label)}", "checks:"]

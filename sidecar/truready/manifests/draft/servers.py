@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from truready.checks.webhook import MOST_NAMES
+from truready.core.policy.values import ANY
 from truready.manifests import hooks
 from truready.manifests.draft.subject import Note, Subject
 from truready.manifests.patch import Json, at
@@ -78,6 +79,13 @@ def servers(subject: Subject) -> Iterator[Json | Note]:
     for port, names in asked.items():
         keys = {key: found[:MOST_NAMES] for key, found in names.items()}
         yield {"name": f"reviews/{port}", "webhook": port, **keys, "onFailure": "gate"}
+
+
+def registered_webhooks(subject: Subject) -> Iterator[Json]:
+    """Which webhooks a controller registers when it runs, only the running pod can see."""
+    kinds = ("validatingwebhookconfigurations", "mutatingwebhookconfigurations")
+    if any(subject.grants.allow("create", kind, "admissionregistration.k8s.io") for kind in kinds):
+        yield {"name": "reviews", "webhook": ANY, "onFailure": "gate"}
 
 
 def may_serve(subject: Subject) -> bool:

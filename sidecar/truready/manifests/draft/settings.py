@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 
 import yaml
 
-from truready.manifests.config import frozen_text
+from truready.manifests.config import annotated_text
 from truready.manifests.draft.bundle import Bundle
 from truready.manifests.patch import Json, at
 from truready.manifests.text.tree import ManifestError, load
@@ -66,7 +66,7 @@ class Settings:
             if reference := source.get("configMapKeyRef"):
                 value = (self._data(reference.get("name")) or {}).get(reference.get("key"))
             elif path := at(source, ("fieldRef", "fieldPath")):
-                value = fields.get(path) or frozen_text(self._template, source)
+                value = fields.get(path) or annotated_text(self._template, source)
             found[variable["name"]] = None if value is None else _expanded(str(value), found)
         return found
 
@@ -80,7 +80,7 @@ class Settings:
                     data = self._data(name)
                     yield from [None] if data is None else map(str, data.values())
                 for item in at(source, ("downwardAPI", "items")) or []:
-                    yield frozen_text(self._template, item) or ""
+                    yield annotated_text(self._template, item) or ""
 
     def _data(self, name: str | None) -> Json | None:
         if name in self._unread:

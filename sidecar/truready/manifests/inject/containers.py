@@ -23,10 +23,7 @@ _STATE_FOLDER = "/dev/shm/truready-$(TRUREADY_POD_UID)"
 
 
 def sidecar(policy: str, options: Options, ports: tuple[int, int]) -> Json:
-    """It has no startup probe, for which the controller would wait.
-
-    Under a classic Istio proxy, which starts later still, that probe could never pass.
-    """
+    """It has no startup probe, for which the controller would wait, but see `start_hold`."""
     http, grpc = ports
     revision = "".join(f"$({name})" for name in REVISION_LABELS)
     return {
@@ -81,6 +78,15 @@ def controller_env(options: Options, http: int) -> list[Json]:
 
 def readiness(http: int) -> Json:
     return _probe("/readyz?wait=4s", http, period=2, timeout=6, failures=2)
+
+
+def start_hold() -> Json:
+    """The sidecar's startup probe, for a controller that must not start while a gate holds its pod.
+
+    It never runs out, since a restart of the sidecar would mend nothing.
+    """
+    action = {"exec": {"command": ["truready-probe", "--start"]}}
+    return action | {"periodSeconds": 1, "timeoutSeconds": 20, "failureThreshold": 2**30}
 
 
 def controller_liveness(http: int) -> Json:

@@ -1,6 +1,7 @@
 """From a pod template and a policy to a patch. Every way of injecting comes through here."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import yaml
@@ -10,7 +11,7 @@ from truready.manifests import volumes
 from truready.manifests.draft.bundle import Bundle
 from truready.manifests.draft.election import other_holder
 from truready.manifests.draft.subject import Subject
-from truready.manifests.inject import containers, resources
+from truready.manifests.inject import api_address, containers, resources
 from truready.manifests.options import Options
 from truready.manifests.patch import Json, Patch, at
 from truready.manifests.pod_facts import (
@@ -45,7 +46,15 @@ def has_sidecar(template: Json) -> bool:
     return any(c["name"] == SIDECAR_CONTAINER for c in all_containers(template["spec"]))
 
 
-def plan(template: Json, policy_text: bytes, options: Options, account: Json | None) -> Plan:
+def plan(
+    template: Json,
+    policy_text: bytes,
+    options: Options,
+    account: Json | None,
+    find_config_map: Callable[[str], Json | None] = lambda _: None,
+    *,
+    holds_start: bool = False,
+) -> Plan:
     """`account` is the pod's, if it is known. Raises ManifestError or InputError to refuse."""
     if not options.image:
         raise ManifestError(
@@ -76,6 +85,9 @@ def plan(template: Json, policy_text: bytes, options: Options, account: Json | N
     _bypass_istio(patch, ports[0])
 
     sidecar = containers.fit(containers.sidecar(text, options, ports), pod, fitted)
+    sidecar["env"] += api_address.variables(template, named, find_config_map)
+    if holds_start:
+        sidecar["startupProbe"] = containers.start_hold()
     sidecar["volumeMounts"] = mounts = list[Json]()
     if any(check.needs_token for check in policy.checks) and not _gets_token(pod, account):
         mounts.append(volumes.project_token(patch))

@@ -1,5 +1,8 @@
 """The resources of the sidecar, and its pull secret."""
 
+import math
+from decimal import Decimal
+
 from truready.manifests.options import Options
 from truready.manifests.patch import Json, Patch, at
 from truready.manifests.pod_facts import all_containers
@@ -10,6 +13,7 @@ DEFAULTS = {"requests": {"cpu": "10m", "memory": "96Mi"}, "limits": {"memory": "
 #: The sidecar takes most of a second of CPU time to start, which a limit draws out.
 _GUARANTEED = {"cpu": "250m", "memory": "192Mi"}
 _CPU_LIMIT = "500m"
+_TIGHT = Decimal("0.2")
 
 
 def fitted(pod: Json, options: Options) -> tuple[Json, list[str]]:
@@ -18,7 +22,9 @@ def fitted(pod: Json, options: Options) -> tuple[Json, list[str]]:
     is_guaranteed = all(map(_is_guaranteed, [pod["resources"]] if pod.get("resources") else others))
     found: Json = {key: dict(values) for key, values in DEFAULTS.items()}
     if all(amount(at(other, ("limits", "cpu"))) for other in others):
-        found["limits"]["cpu"] = _CPU_LIMIT
+        # Where the request must be near the limit, a lower limit reserves less of the node.
+        is_tight = _least_share("cpu", others) > _TIGHT
+        found["limits"]["cpu"] = _GUARANTEED["cpu"] if is_tight else _CPU_LIMIT
     for name, usual in _GUARANTEED.items():
         given = (getattr(options, f"{name}_{key}") for key in ("request", "limit"))
         request, limit = (text and canonical(text) for text in given)
@@ -29,12 +35,29 @@ def fitted(pod: Json, options: Options) -> tuple[Json, list[str]]:
         # A default gives way to the value beside it.
         if limit := limit or found["limits"].get(name):
             found["limits"][name] = max(limit, request or limit, key=amount)
-        found["requests"][name] = request or min(
-            found["requests"][name], limit or usual, key=amount
-        )
+        least = _least_request(name, found["limits"].get(name), others)
+        usual_request = max(found["requests"][name], least, key=amount)
+        found["requests"][name] = request or min(usual_request, limit or usual, key=amount)
     if is_guaranteed and not _is_guaranteed(found):
         return found, ["the sidecar's resources turn a Guaranteed pod into a Burstable one"]
     return found, []
+
+
+def _least_request(name: str, limit: str | None, others: list[Json]) -> str:
+    unit = "m" if name == "cpu" else "Mi"
+    least = amount(limit) * _least_share(name, others) / amount(f"1{unit}")
+    return canonical(f"{math.ceil(least)}{unit}")
+
+
+def _least_share(name: str, others: list[Json]) -> Decimal:
+    """Return the smallest part of its limit that one of the pod's own containers requests.
+
+    A LimitRange can set a floor for that. Those containers fit it, so a sidecar like them does too.
+    """
+    limits = [amount(at(other, ("limits", name))) for other in others]
+    requests = [amount(at(other, ("requests", name))) for other in others]
+    pairs = zip(requests, limits, strict=True)
+    return min((request or limit) / limit if limit else Decimal(0) for request, limit in pairs)
 
 
 def share_budget(patch: Patch, own: Json) -> Json:

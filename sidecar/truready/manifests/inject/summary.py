@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from truready.checks import KINDS
+from truready.core.policy.lease_options import ANY_LEASE
 from truready.core.policy.model import Policy
 from truready_controller.text import one_line
 
@@ -19,6 +20,7 @@ _SUBJECTS = {
     "finalizer": "finalizers",
     "canary": "a canary",
 }
+_COMPARED = {"progress", "objects", "webhook"}
 
 
 @dataclass
@@ -47,22 +49,26 @@ class Summary:
 
 
 def _protection(policy: Policy, *, observe: bool) -> str:
-    sure = {check.kind for check in policy.checks if not check.guess}
-    guessed = {check.kind for check in policy.checks} - sure
+    """What is compared depends on what the running pod shows, so that is only looked for."""
+    sought = {check.kind for check in policy.checks} & _COMPARED
+    sure = {check.kind for check in policy.checks if not check.guess} - sought
+    guessed = {check.kind for check in policy.checks} - sure - sought
     does = [
         f"{verb} {_listed(kinds)}"
         for verb, kinds in (
             ("only observes" if observe else "checks", sure),
             ("guesses at", guessed),
+            ("looks in the running pod for its", sought),
         )
         if kinds
     ]
     lease = None if observe else policy.lease
     if lease and lease.handover:
-        does.append(f"gives each release a {lease.handover} trial")
+        condition = ", if it elects a leader" if lease.lease == ANY_LEASE else ""
+        does.append(f"gives each release a {lease.handover} trial{condition}")
     if lease and lease.releases_early:
         does.append("releases the Lease early")
-    return "; ".join(does)
+    return "; ".join(does if sure or not observe else ["only observes", *does])
 
 
 def _listed(kinds: set[str]) -> str:

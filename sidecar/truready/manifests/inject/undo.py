@@ -32,6 +32,11 @@ def record_of(workload: Json) -> Json | None:
     return record
 
 
+def has_set(workload: Json, path: Path) -> bool:
+    """Whether the injection of this workload has set that field."""
+    return any(step["at"] == list(path) for step in (record_of(workload) or {}).get("undo", []))
+
+
 def apply(text: str, workload: Json, edits: list[Edit], notes: Json, newline: str) -> str:
     """Make edits to the workload. `notes` go into the record."""
     patch, steps = Patch(workload), list[Json]()

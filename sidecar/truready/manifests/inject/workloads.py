@@ -2,25 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from truready.core.policy.lease_options import ANY_LEASE
 from truready.core.policy.model import Policy
 from truready.errors import InputError
-from truready.manifests import config, rollout, shape
+from truready.manifests import config, hooks, rollout, shape
 from truready.manifests.draft.bundle import Bundle
 from truready.manifests.draft.grants import has_own_writer
 from truready.manifests.draft.servers import may_serve
 from truready.manifests.draft.subject import Subject
-from truready.manifests.inject import trial_cost, undo
-from truready.manifests.inject.containers import policy_in
+from truready.manifests.inject import companions, trial_cost, undo
 from truready.manifests.inject.plan import Plan, has_sidecar, plan
 from truready.manifests.inject.summary import Summary
-from truready.manifests.options import INJECTED, POLICY, Options, annotations_of, choose
-from truready.manifests.patch import Edit, Json, Patch, at
-from truready.manifests.picking import is_named, label_of, of_kinds, pick
+from truready.manifests.options import POLICY, Options, annotations_of, choose
+from truready.manifests.patch import Edit, Json, Patch
+from truready.manifests.picking import is_named, label_of, pick
 from truready.manifests.pod_facts import account_of
-from truready.manifests.rbac import RBAC_KINDS, manifests
 from truready.manifests.text.stream import Manifest, Stream
 from truready.manifests.text.tree import ManifestError
 from truready.policy.load import load_policy
@@ -38,8 +37,8 @@ class Request:
     flags: Mapping[str, Any] = field(default_factory=dict)
     #: The output is patches that are saved, and then applied to later charts too.
     is_saved: bool = False
-    #: The caller sets the rollout's timeout, so the user need not be told to.
-    sets_timeout: bool = False
+    #: The caller is `truready helm`, which sets the rollout's timeout and keeps old config.
+    is_managed: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,12 @@ class Order:
     summary: Summary = field(default_factory=Summary)
     #: Whether one more pod is known to be safe. By default it is, if the policy names a Lease.
     may_overlap: bool | None = None
+    #: No election keeps an old pod and a new one from working at once, so they must not for long.
+    may_work_twice: bool = False
+    #: The controller's container is not started while a CRD or a right is missing.
+    holds_start: bool = False
+    #: How many pods it will have, if somebody else sets that.
+    replicas: int | None = None
 
 
 class Injection:
@@ -71,6 +76,7 @@ class Injection:
         #: Each workload as it was, and its edits.
         self.edits: list[tuple[Json, list[Edit]]] = []
         self.objects: list[Json] = []
+        self._copies: list[Json] = []
         #: The timeout that the longest trial needs.
         self.seconds = 0
 
@@ -100,20 +106,27 @@ class Injection:
         name = account_of(template["spec"])
         account = self._bundle.read_one("ServiceAccount", name, namespace, dict)
         try:
-            planned = plan(template, order.policy, options, account)
+            find = partial(self._config_map, namespace)
+            planned = plan(
+                template, order.policy, options, account, find, holds_start=order.holds_start
+            )
         except InputError as error:
             raise ManifestError(str(error)) from error
         if not namespace:
             raise ManifestError("it names no namespace, which its Role needs; pass --namespace")
         summary.warnings += planned.warnings
         summary.gaps += planned.gaps
+        if order.holds_start:
+            summary.remarks.append(
+                "A new controller starts only once its CRDs and rights are there"
+            )
         self._arrange_config(template, order, planned, namespace)
         if not options.observe:
             self._arrange_rollout(workload, order, planned.policy)
         if (lease := planned.policy.lease) and lease.handover and lease.lease != ANY_LEASE:
             self._trials.setdefault((lease.namespace or namespace, lease.lease), []).append(label)
         has_timeout, self.seconds = (
-            self._request.sets_timeout,
+            self._request.is_managed,
             max(self.seconds, 60 * summary.minutes),
         )
         line = summary.line(planned.policy, observe=options.observe, has_timeout=has_timeout)
@@ -153,18 +166,25 @@ class Injection:
                     gap += ", and use `require: any`"
             summary.gaps[:] = [gap]  # it makes the others moot
         else:
-            seconds = order.options.min_ready_seconds
-            summary.changes += rollout.outlast_kubelet_restart(order.patch, seconds)
+            has_trial = bool(lease and lease.handover)
+            is_chosen = "min_ready_seconds" in order.options.model_fields_set
+            if has_trial or is_chosen or not order.may_work_twice:
+                seconds = order.options.min_ready_seconds
+                summary.changes += rollout.outlast_kubelet_restart(order.patch, seconds)
+            if order.may_work_twice:
+                summary.gaps.append(_overlap(order, policy))
         if lease and lease.handover:
             serves = any(check.kind == "tls" for check in policy.checks) or may_serve(
                 Subject(self._bundle, workload, None)
             )
-            trial_cost.describe(summary, spec, policy, serves=serves)
+            scaled = spec if order.replicas is None else spec | {"replicas": order.replicas}
+            trial_cost.describe(summary, scaled, policy, serves=serves)
+
+    def _config_map(self, namespace: str | None, name: str) -> Json | None:
+        return self._bundle.read_one("ConfigMap", name, namespace, dict)
 
     def _arrange_config(self, template: Json, order: Order, planned: Plan, namespace: str) -> None:
-        def find(name: str) -> Json | None:
-            return self._bundle.read_one("ConfigMap", name, namespace, dict)
-
+        find = partial(self._config_map, namespace)
         names = [
             name
             for name in config.config_maps_of(template["spec"])
@@ -178,11 +198,14 @@ class Injection:
         elif self._request.is_saved:
             live = dict.fromkeys(filter(find, names), "a saved copy would go stale")
         else:
-            frozen = config.freeze(planned.patch, names, find)
+            frozen = config.freeze(planned.patch, names, namespace, find)
             live = frozen.live
-            if frozen.names:
-                listed = ", ".join(frozen.names)
-                order.summary.remarks.append(f"Each revision keeps its own copy of {listed}")
+            if hooks.is_post_rendering(self._streams) and not self._request.is_managed:
+                for copy in frozen.copies.values():
+                    copy["metadata"]["annotations"] |= config.KEPT_BY_HELM_4
+            self._copies += frozen.copies.values()
+            if listed := ", ".join(frozen.copies):
+                order.summary.remarks.append(f"Each revision reads its own copy of {listed}")
         for cause in dict.fromkeys(live.values()):
             listed = ", ".join(name for name in live if live[name] == cause)
             order.summary.gaps.append(f"the ConfigMap {listed} stays live, since {cause}")
@@ -195,7 +218,22 @@ class Injection:
 
     def finish(self) -> None:
         if self.edits or self._earlier:
-            self.objects = _renew_rbac(self._streams)
+            self.objects = companions.renew(self._streams, self._copies)
+
+
+def _overlap(order: Order, policy: Policy) -> str:
+    """Say for how long an old pod and a new one both work."""
+    seconds = int(order.patch.result["spec"].get("minReadySeconds") or 0)
+    cause = "if it does not elect a leader" if policy.lease else "since it elects no leader"
+    until = f"has been Ready for {seconds}s" if seconds else "is Ready"
+    held = "a check holds it" if not order.holds_start else "a check of its ports holds it"
+    can_hold = any(
+        check.on_failure != "warn" and not (check.guess or check.kind == "lease")
+        for check in policy.checks
+        if not (order.holds_start and check.kind in ("crd", "access"))
+    )
+    longer = f", which is for as long as {held}" if can_hold else ""
+    return f"{cause}, a new pod works beside the old one until it {until}{longer}"
 
 
 def inject(streams: Sequence[Stream], request: Request) -> Injection:
@@ -238,42 +276,10 @@ def uninject(streams: Sequence[Stream], names: Sequence[str]) -> None:
             if undo.record_of(manifest.data):
                 shape.check_pod(manifest.data)
             _take_back(stream, manifest)
-    _renew_rbac(streams)
+    companions.renew(streams)
 
 
 def _take_back(stream: Stream, manifest: Manifest) -> Json:
     if record := undo.record_of(manifest.data):
         manifest.rewrite(undo.take_back(manifest.text, record, stream.newline))
     return record or {}
-
-
-def _renew_rbac(streams: Sequence[Stream]) -> list[Json]:
-    """Replace the Roles and fences of earlier injections with what is needed now."""
-    for stream, manifest in of_kinds(streams, RBAC_KINDS):
-        with manifest.blamed():
-            if INJECTED in manifest.text and at(
-                manifest.data, ("metadata", "annotations", INJECTED)
-            ):
-                stream.drop(manifest)
-    objects: list[Json] = []
-    for _, manifest in pick(streams, ()):
-        with manifest.blamed():
-            for found in _rbac_of(manifest):
-                found["metadata"]["annotations"] = {INJECTED: "true"}
-                if found not in objects:  # workloads that share a Lease share its fence
-                    objects.append(found)
-    streams[-1].append(objects)
-    return objects
-
-
-def _rbac_of(manifest: Manifest) -> list[Json]:
-    record, template = undo.record_of(manifest.data), at(manifest.data, ("spec", "template"))
-    if not (record and (text := policy_in(template))):
-        return []
-    policy = load_policy(text.encode(), manifest.place)
-    return manifests(
-        [policy.observing() if record["observe"] else policy],
-        manifest.data["metadata"].get("namespace") or record["namespace"],
-        account_of(template["spec"]),
-        label_of(manifest).replace("/", ":"),
-    )

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 import click
 
+from truready.core.applier import helm_release_of
 from truready.core.election.record import MARK
 from truready.core.judge import baselines
 from truready.core.policy.lease_options import ANY_LEASE
 from truready.core.suspension import CONFIG_MAP
+from truready.manifests.config import COPY, KEPT_BY_HELM_4, config_maps_of
 from truready.manifests.inject.containers import loaded_policy, sidecar_in
 from truready.manifests.patch import at
 from truready.manifests.pod_facts import account_of
@@ -66,7 +68,7 @@ async def cleanup(access: Access, *, yes: bool) -> None:
         async for pod in api.items(resource_path("v1", "pods")):
             if sidecar_in(pod) and pod["status"].get("phase") not in ("Succeeded", "Failed"):
                 used.add(pod["metadata"]["namespace"], pod)
-        finders = (_fences, _roles, _records, _config_maps)
+        finders = (_fences, _roles, _records, _config_maps, _copies)
         leftovers = [leftover for finder in finders async for leftover in finder(api, used)]
         confirm("Nothing uses these any longer:", list(map(str, leftovers)), yes=yes)
         for leftover in leftovers:
@@ -136,3 +138,29 @@ async def _config_maps(api: Api, used: InUse) -> AsyncIterator[Leftover]:
         async for found in api.items(resource_path("v1", "configmaps"), query):
             if all(found["metadata"]["namespace"] != place for place, _ in used.accounts):
                 yield Leftover("v1", "configmaps", found["metadata"])
+
+
+async def _copies(api: Api, _used: InUse) -> AsyncIterator[Leftover]:
+    """Yield the copies of config that nothing mounts. Helm deletes those that it owns."""
+    mounted: dict[str, set[str]] = {}
+    async for page, _ in api.metadata_pages(
+        resource_path("v1", "configmaps"), {"labelSelector": COPY}
+    ):
+        for own in page:
+            is_kept = KEPT_BY_HELM_4.items() <= own.get("annotations", {}).items()
+            if (namespace := own["namespace"]) not in mounted:
+                mounted[namespace] = {name async for name in _mounted_in(api, namespace)}
+            is_helms = helm_release_of({"metadata": own}) and not is_kept
+            if own["name"] not in mounted[namespace] and not is_helms:
+                yield Leftover("v1", "configmaps", own)
+
+
+async def _mounted_in(api: Api, namespace: str) -> AsyncIterator[str]:
+    """Yield the ConfigMaps of every pod there, and of every template that could make one."""
+    plurals = ("deployments", "replicasets", "statefulsets", "daemonsets", "controllerrevisions")
+    for version, plural in (("v1", "pods"), *(("apps/v1", plural) for plural in plurals)):
+        async for found in api.items(resource_path(version, plural, namespace)):
+            spec = (found.get("data") or found).get("spec") or {}
+            pod = at(spec, ("template", "spec")) or spec
+            for name in config_maps_of(pod) if "containers" in pod else ():
+                yield name

@@ -11,6 +11,7 @@ from truready.operate.helm.program import Helm
 from truready.operate.helm.screen import Screen
 from truready.operate.helm.settings import Given, settings_for
 from truready.operate.helm.signals import Interrupted, Signals
+from truready.operate.preflight.live import Live
 from truready.operate.releases import History
 
 
@@ -36,17 +37,25 @@ async def _preview(helm: Helm, inject: Inject, given: Given) -> int:
     async def edit(rendered: bytes) -> bytes:
         # Unlike an upgrade, `template` never reuses the release's values.
         crds = await read_crds(helm, history if helm.verb == DIFF else {})
-        return str(editor.edit(rendered, crds)[0]).encode()
+        async with contextlib.AsyncExitStack() as stack:
+            asks = history or _is_on_server(helm)
+            live = Live(await stack.enter_async_context(helm.access.connect())) if asks else None
+            manifests, _ = await editor.edit(rendered, crds, live)
+        return str(manifests).encode()
 
     return (await run_with_post_renderer(helm, [], edit)).status
 
 
 async def _history(helm: Helm, given: Given) -> History:
     """A preview asks the cluster if Helm's own does, or if only the release has any settings."""
-    dry_run = helm.flag("--dry-run")
-    is_on_server = helm.flag("--validate") or (dry_run and dry_run.value == "server")
-    if is_on_server or (helm.verb == DIFF and not dry_run):
+    if _is_on_server(helm):
         return await helm.history()
     with contextlib.suppress(InputError):
         return {} if given.settings else await helm.history()
     return {}
+
+
+def _is_on_server(helm: Helm) -> bool:
+    dry_run = helm.flag("--dry-run")
+    is_asked = helm.flag("--validate") or (dry_run and dry_run.value == "server")
+    return bool(is_asked or (helm.verb == DIFF and not dry_run))

@@ -23,7 +23,9 @@ from truready.operate.helm.editing import Editor
 from truready.operate.helm.outcome import Outcome
 from truready.operate.helm.program import is_installed
 from truready.operate.helm.settings import SKIP_CRDS
+from truready.operate.preflight import admission
 from truready.operate.preflight.comparison import Comparison
+from truready.operate.preflight.finding import Finding
 from truready.operate.preflight.live import Live
 from truready.operate.releases import History
 from truready.operate.report import rollout_of
@@ -68,11 +70,16 @@ class Review:
 
     async def of(self, rendered: bytes) -> Reviewed:
         live, crds = Live(self._api), await self._chart_crds()
-        manifests, injection = self._editor.edit(rendered, crds)
+        manifests, injection = await self._editor.edit(rendered, crds, live)
         changes = await self._crd_changes(live)
-        await self._preflight([manifests], live, changes)
         workloads = dict(workloads_in(manifests, self._helm.namespace))
         targets = [target for target, spec in workloads.items() if sidecar_in(spec["template"])]
+        pods = (
+            admission.of_pod(self._api, t.namespace, workloads[t]["template"], str(t))
+            for t in targets
+        )
+        refused = [finding for found in await asyncio.gather(*pods) for finding in found]
+        self._stop_for([*refused, *await self._preflight([manifests], live, changes)])
         befores = await asyncio.gather(*(look_before(self._api, target) for target in targets))
         protected = dict(zip(targets, befores, strict=True))
         return Reviewed(str(manifests).encode(), workloads, protected, changes, injection.seconds)
@@ -81,7 +88,7 @@ class Review:
         """For a chart that cannot be rendered until its CRDs are there."""
         changes = await self._crd_changes(live := Live(self._api))
         if changes.missing:
-            await self._preflight([], live, changes)
+            self._stop_for(await self._preflight([], live, changes))
         return changes
 
     def say_how_long(self, reviewed: Reviewed) -> None:
@@ -138,25 +145,29 @@ class Review:
             self._screen.say_once(f"truready: {one_line(line)}")
         return changes
 
-    async def _preflight(self, streams: Sequence[Stream], live: Live, changes: CrdChanges) -> None:
+    async def _preflight(
+        self, streams: Sequence[Stream], live: Live, changes: CrdChanges
+    ) -> list[Finding]:
         helm, release = self._helm, None
         context = [] if self._settings.get(SKIP_CRDS) else [await self._chart_crds()]
         if not (pick(streams, ()) or of_kinds([*streams, *context], [CRD])):
-            return
+            return []
         if is_installed(self._history):
             release = Applier("Helm", helm.release, helm.namespace)
         if release and helm.major < 4:  # it shows a post-renderer no hook
             text = await helm.read("get hooks", helm.release)
             context.append(Stream(text.encode(), "the last release's hooks"))
         try:
-            found = await Comparison(live, streams, context, release, changes.names).findings()
+            return await Comparison(live, streams, context, release, changes.names).findings()
         except Refused as error:
             if changes.by_us:
                 raise InputError(f"preflight cannot tell if the CRDs are safe: {error}") from error
             self._screen.say_once(
                 f"truready: warning: preflight cannot tell: {one_line(str(error))}"
             )
-            return
+            return []
+
+    def _stop_for(self, found: Sequence[Finding]) -> None:
         for finding in found:
             if self._screen.say_once(str(finding)):
                 self._outcome.findings.append(copied(asdict(finding), one_line))

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from functools import partial
 
 from truready.errors import InputError
+from truready.operate.coverage import lines_of
 from truready.operate.crashes import is_troubled
 from truready.operate.helm.before import Before, read_workload
 from truready.operate.helm.outcome import Outcome
@@ -78,6 +79,9 @@ class Watching:
 
     def conclude(self, outcome: Outcome) -> None:
         """Say what was seen of a release that has not failed. Raises InputError in doubt."""
+        for target, found in self.conclusions.items():
+            for title, text in lines_of(found.report.get("coverage")):
+                self._screen.say(f"{target}: {title.lower()}{':' * (title == 'Gap')} {text}.")
         for found in self.conclusions.values():
             for note in found.notes:
                 self._screen.say(f"note: {note}")

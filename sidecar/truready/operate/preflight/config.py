@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from truready.manifests.config import config_maps_of, is_changed_at_run_time
+from truready.manifests.config import config_maps_of, is_changed_at_run_time, is_copy
 from truready.manifests.draft.servers import may_serve
 from truready.manifests.draft.subject import Subject
 from truready.manifests.inject.containers import is_observing, loaded_policy
@@ -21,7 +21,7 @@ def of_config_maps(
         before, after = (
             side.bundle.read_one("ConfigMap", name, old.namespace, dict) for side in (old, new)
         )
-        if before is None or not (changed := _changed_keys(before, after or {})):
+        if before is None or is_copy(name) or not (changed := _changed_keys(before, after or {})):
             continue
         reads = f"the new {some(changed)}"
         if _forces_a_trial(old, new) and not (after and is_changed_at_run_time(after)):

@@ -9,7 +9,7 @@ from truready_controller.text import one_line
 CODES = (
     *("CaReplaced", "ConfigMapOverwritten", "CrdDeleted", "CrdStale", "LeaseRenamed"),
     *("NoOldPodKept", "NotCompared", "ObjectsPruned", "ObjectsRefused", "OldPodNotAvailable"),
-    *("RoleNarrowed", "SecretBlanked", "SelectorChanged", "ServedVersionDropped"),
+    *("PodRefused", "RoleNarrowed", "SecretBlanked", "SelectorChanged", "ServedVersionDropped"),
     *("ServiceChanged", "ServiceWidened", "StoredVersionDropped", "TagCanMove"),
 )
 _NAMED = 5
