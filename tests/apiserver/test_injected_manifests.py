@@ -41,9 +41,13 @@ def is_restricted(space, template):
     return True
 
 
-#: Of the real manifests, those that elect no leader, and of these the ones that are left alone.
-UNELECTED = ("argocd-application-controller", "prometheus-operator")
-LEFT_ALONE = ("argocd-application-controller", "kopf-operator", "prometheus-adapter")
+#: Of the real manifests' workloads, those that elect no leader.
+UNELECTED = (
+    *("argocd-application-controller", "prometheus-operator"),
+    *("kopfexample-operator", "flyte-pod-webhook"),
+)
+#: These are taken with no RBAC. Nothing then shows that the last is a controller.
+AS_THEY_ARE = ("argocd-application-controller", "kopf-operator", "prometheus-adapter")
 
 
 def with_all_rights(text):
@@ -63,13 +67,13 @@ def with_all_rights(text):
 def test_auto_passes_a_dry_run(space, path, flags):
     level = {"pod-security.kubernetes.io/enforce": "restricted"}
     space.patch("Namespace", space.name, metadata={"labels": level})
-    text = path.read_text() if path.stem in LEFT_ALONE else with_all_rights(path.read_text())
+    text = path.read_text() if path.stem in AS_THEY_ARE else with_all_rights(path.read_text())
 
     result = auto_inject(text, namespace=space.name, no_crds=True, **flags)
 
     assert uninject(result) == text
     changed = [(a, b) for a, b in zip(objects(text), objects(result), strict=False) if a != b]
-    assert len(changed) == (path.stem not in LEFT_ALONE)
+    assert len(changed) == {"prometheus-adapter": 0, "flytepropeller": 2}.get(path.stem, 1)
     for before, after in changed:
         after["metadata"]["namespace"] = space.name
         space.cluster.call(
@@ -80,7 +84,7 @@ def test_auto_passes_a_dry_run(space, path, flags):
         was, now = (is_restricted(space, item["spec"]["template"]) for item in (before, after))
         assert now == was
         kinds = [check.kind for check in checks_of(after["spec"]["template"])]
-        assert ("lease" in kinds) == (path.stem not in UNELECTED)
+        assert ("lease" in kinds) == (after["metadata"]["name"] not in UNELECTED)
     for added in objects(result)[len(objects(text)) :]:
         added["metadata"].pop("namespace", None)
         space.cluster.call("POST", f"{space.path(added['kind'])}?dryRun=All", added)

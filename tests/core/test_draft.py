@@ -88,9 +88,10 @@ def test_a_workload_that_edits_what_another_reconciles_is_not_judged_by_it():
         bound["subjects"][0]["name"] = name
         return [app, role(rule("tasks.example.com", "*"), *rules, name=name), bound]
 
-    text = yaml.safe_dump_all([*granted("api"), *granted("op", LEASES, args=["--leader-elect"])])
-    assert "others: [tasks.example.com]" in drafted(text, names=["api"])
-    assert "others" not in drafted(text, names=["op"])
+    for controller in (granted("op", LEASES, args=["--leader-elect"]), granted("op-controller")):
+        text = yaml.safe_dump_all([*granted("api"), *controller])
+        assert "others: [tasks.example.com]" in drafted(text, names=["api"])
+        assert "others" not in drafted(text, names=[controller[0]["metadata"]["name"]])
 
 
 def test_webhooks_are_looked_for_if_the_account_may_register_them():

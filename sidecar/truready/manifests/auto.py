@@ -19,6 +19,7 @@ from truready.manifests.draft.handover import (
     why_no_second_pod,
 )
 from truready.manifests.draft.policy import Draft
+from truready.manifests.draft.servers import may_serve
 from truready.manifests.draft.subject import Subject
 from truready.manifests.inject.summary import Summary
 from truready.manifests.inject.workloads import Injection, Order, Request, chosen_by
@@ -179,6 +180,7 @@ def _order(drafted: _Drafted, choices: Choices) -> Order:
         summary.gaps.append("no trial as leader, which --handover would add")
     may_overlap = not why_no_second_pod(found.subject, found.election)
     elects = (found.election and found.election.is_on) or (lease and lease.lease != ANY_LEASE)
+    summary.elects = bool(elects)
     may_work_twice = not (elects or options.observe) and _runs_as_one_writer(found.subject)
     holds_start = may_work_twice and _may_hold_start(found.subject, policy, options)
     replicas = replicas_by_others(found.subject, choices)
@@ -195,9 +197,10 @@ def _runs_as_one_writer(subject: Subject) -> bool:
     edits = any(
         grant.verb in ("update", "patch", "delete", "*") and not grant.name
         for grant in grants.granted
-        if grant.resource not in ("events", "leases")
+        if grant.resource not in ("events", "leases") or grant.role in ("admin", "edit")
     )
-    return is_alone and not rollout.loses_old_pods(kind, spec) and (edits or not grants.are_known)
+    may_edit = edits or bool(grants.missing) or not (grants.granted or may_serve(subject))
+    return is_alone and may_edit and not rollout.loses_old_pods(kind, spec)
 
 
 def _may_hold_start(subject: Subject, policy: Policy, options: Options) -> bool:

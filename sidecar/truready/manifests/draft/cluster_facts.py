@@ -91,11 +91,17 @@ def objects(subject: Subject, found: list[_Version | Note], *, elects: bool) -> 
 
 
 def _reconciled_by_others(subject: Subject) -> list[str]:
-    """Return the kinds that this workload may edit, and that one which elects may edit too."""
+    """Return the kinds that this workload may edit, and that a likelier controller may edit too."""
+
+    def is_likelier(other: Subject) -> bool:
+        election = election_of(other)
+        is_named = other.is_named_as_the_controller and not subject.is_named_as_the_controller
+        return bool(election and election.is_granted) or is_named
+
     theirs = {
         grant.subject.partition("/")[0]
         for other in subject.others
-        if (election := election_of(other)) and election.is_granted
+        if is_likelier(other)
         for grant in other.grants.granted
         if grant.verb in _EDITS and is_custom(grant.group)
     }

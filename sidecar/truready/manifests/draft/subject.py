@@ -87,6 +87,11 @@ class Subject:
         names = f"{self.workload['metadata']['name']} {component}"
         return self.is_kubebuilders or bool(re.search(r"(controller|operator)\b", names))
 
+    @property
+    def is_named_as_the_controller(self) -> bool:
+        """A chart's name can be in those of all its workloads, so only the end of a name counts."""
+        return bool(re.search(r"controller(-manager)?$", self.workload["metadata"]["name"]))
+
     def _controller(self, named: str | None) -> Json:
         """Where the usual rule leaves several, a draft reads the one that has a probe."""
         if named:

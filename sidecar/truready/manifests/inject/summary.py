@@ -35,9 +35,11 @@ class Summary:
     warnings: list[str] = field(default_factory=list)
     #: The timeout that a rollout needs for its trial.
     minutes: int = 0
+    #: A setting shows that the controller elects a leader, even if its Lease is not known.
+    elects: bool = False
 
     def line(self, policy: Policy, *, observe: bool, has_timeout: bool) -> str:
-        sentences = [_protection(policy, observe=observe)]
+        sentences = [_protection(policy, observe=observe, elects=self.elects)]
         if self.changes:
             sentences.append(f"Sets {', '.join(self.changes)}")
         sentences += map(one_line, self.remarks)
@@ -48,7 +50,7 @@ class Summary:
         return ". ".join(sentences) + "."
 
 
-def _protection(policy: Policy, *, observe: bool) -> str:
+def _protection(policy: Policy, *, observe: bool, elects: bool) -> str:
     """What is compared depends on what the running pod shows, so that is only looked for."""
     sought = {check.kind for check in policy.checks} & _COMPARED
     sure = {check.kind for check in policy.checks if not check.guess} - sought
@@ -64,7 +66,7 @@ def _protection(policy: Policy, *, observe: bool) -> str:
     ]
     lease = None if observe else policy.lease
     if lease and lease.handover:
-        condition = ", if it elects a leader" if lease.lease == ANY_LEASE else ""
+        condition = ", if it elects a leader" if lease.lease == ANY_LEASE and not elects else ""
         does.append(f"gives each release a {lease.handover} trial{condition}")
     if lease and lease.releases_early:
         does.append("releases the Lease early")

@@ -224,7 +224,7 @@ class Injection:
 def _overlap(order: Order, policy: Policy) -> str:
     """Say for how long an old pod and a new one both work."""
     seconds = int(order.patch.result["spec"].get("minReadySeconds") or 0)
-    cause = "if it does not elect a leader" if policy.lease else "since it elects no leader"
+    cause = "if it does not elect a leader" if policy.lease else "with no election"
     until = f"has been Ready for {seconds}s" if seconds else "is Ready"
     held = "a check holds it" if not order.holds_start else "a check of its ports holds it"
     can_hold = any(
