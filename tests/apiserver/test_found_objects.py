@@ -60,7 +60,9 @@ def test_its_kinds_and_their_children_are_found_and_none_is_dropped_silently(
     assert coverage(car)["seen"].startswith(f"tasks.{space.group}, and the roles.rbac")
     unlisted, edited = coverage(car)["gaps"]
     assert unlisted == f"jobs.{space.group} are not compared, since its account may not list them"
-    assert edited.startswith(f"notes.{space.group} are not compared, since its account may not wr")
+    assert edited.startswith(
+        f"notes.{space.group} are not compared, since it is taken only to edit"
+    )
 
 
 def test_a_workload_that_only_edits_is_not_judged_unless_it_has_lost_the_right(

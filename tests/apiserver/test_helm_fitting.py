@@ -50,6 +50,8 @@ def test_a_namespaces_admin_gets_all_that_they_may_grant(space, tmp_path, major)
     done = chart.one_command("--handover=forced")
     assert (done.returncode, len(chart.history())) == (2, 3)
     assert "--handover forced needs a ValidatingAdmissionPolicy" in done.stderr
+    shown = chart.truready("template", "op", chart.folder, "--handover=forced", "--dry-run=server")
+    assert (shown.returncode, "warning: --handover forced needs" in shown.stderr) == (0, True)
 
 
 @pytest.mark.parametrize("major", [3, 4])

@@ -22,6 +22,7 @@ from truready.errors import InputError
 from truready.policy.load import load_policy
 
 LEASES = rule("leases.coordination.k8s.io", "get", "update")
+STATUSES = (("tasks", "example.com"), ("jobs", "example.org"))
 CA_BUNDLE = base64.b64encode(Certificate("ca").pem.encode()).decode()
 #: No probe asks for this page, so every draft has at least that to check.
 HEALTH = {"command": ["/manager", "--health-probe-bind-address=:1"]}
@@ -92,6 +93,12 @@ def test_a_workload_that_edits_what_another_reconciles_is_not_judged_by_it():
         text = yaml.safe_dump_all([*granted("api"), *controller])
         assert "others: [tasks.example.com]" in drafted(text, names=["api"])
         assert "others" not in drafted(text, names=[controller[0]["metadata"]["name"]])
+
+
+def test_a_chart_that_brings_its_crds_shows_which_groups_are_other_operators():
+    rules = [rule(f"{kind}/status.{group}", "patch") for kind, group in STATUSES]
+    assert "others" not in checks(role(*rules), binding())["objects"]
+    assert checks(role(*rules), binding(), crd())["objects"]["others"] == ["*.example.org"]
 
 
 def test_webhooks_are_looked_for_if_the_account_may_register_them():

@@ -95,9 +95,10 @@ async def test_a_page_that_goes_is_a_failure_and_a_new_process_is_found(bench):
     ("answer", "gap"),
     [
         ((404, ""), "metrics are off"),
-        ((200, "go_goroutines 9"), "has no work queues that truready knows"),
+        ((200, "go_goroutines 9"), "has counted no reconcile yet"),
         ((401, ""), "asks for a login"),
         ((503, ""), "no clear answer"),
+        ((400, ""), "no clear answer"),
     ],
 )
 async def test_what_is_missing_is_said(bench, answer, gap):

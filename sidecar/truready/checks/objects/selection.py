@@ -83,10 +83,11 @@ class _Search:
             self._gaps.append(
                 f"children among {_names(left)} are not read, which is past the limit"
             )
-        own_groups = {_resource(kind).group for kind in own}
-        if unjudged := [e.name for e in edited if e.group in own_groups and e.name not in names]:
-            why = "since its account may not write their status"
-            self._gaps.append(f"{listed(unjudged)} are not compared, {why}; to do so, {_ADD_THEM}")
+        if unjudged := listed(each.name for each in edited if each.name not in names):
+            why = "since it is taken only to edit them"
+            self._gaps.append(
+                f"{unjudged} are not compared, {why}; if it reconciles them, {_ADD_THEM}"
+            )
         return Selection(own, dict(list(owned.items())[:MOST_OWNED_KINDS]), tuple(self._gaps))
 
     def _listable(

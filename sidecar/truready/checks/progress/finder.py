@@ -25,6 +25,7 @@ _PATHS = ("/metrics", "/q/metrics", "/actuator/prometheus")
 #: Istio's and Linkerd's proxies have large pages, which say nothing about the controller.
 _MESH_PORTS = frozenset([*range(15000, 15100), 4140, 4143, 4190, 4191])
 _MOST_PORTS = 32
+_SERVER_ERRORS = 500
 #: In bytes.
 _MOST_DRAINED = 4 * 2**20
 #: A port that gave no clear answer is tried again after each of these pauses, in seconds.
@@ -88,8 +89,10 @@ class Finder:
             )
             return f"port {ports} asks for a login; {fix}"
         if ports := listed(self._ports(_Answer.PAGE)):
-            fix = "if it has a count of reconciles, name that under `metrics` with --policy"
-            return f"the metrics page on port {ports} has no work queues that truready knows; {fix}"
+            return (
+                f"the metrics page on port {ports} has counted no reconcile yet, under any name "
+                "that truready knows; if it has other names, set `metrics` with --policy"
+            )
         if ports := listed(self._ports(_Answer.UNCLEAR)):
             return f"port {ports} has given no clear answer, and no other port serves metrics"
         tried = listed(self._ports(_Answer.NO_PAGE))
@@ -151,7 +154,8 @@ async def _answer_of(session: aiohttp.ClientSession, page: Page) -> _Answer:
     async with session.get(page.url, headers=headers, allow_redirects=False) as response:
         if response.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             return _Answer.WANTS_LOGIN
-        if response.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        # A TLS server that has no certificate yet answers a plain request with 400.
+        if response.status == HTTPStatus.BAD_REQUEST or response.status >= _SERVER_ERRORS:
             return _Answer.UNCLEAR
         if response.status != HTTPStatus.OK:
             return _Answer.NO_PAGE

@@ -81,10 +81,14 @@ def objects(subject: Subject, found: list[_Version | Note], *, elects: bool) -> 
     # The sidecar cannot list the namespaces in which its account has a Role.
     places = {g.namespace or subject.namespace or "" for g in custom if g.verb in ("list", "*")}
     is_elsewhere = "*" not in places and places - {"", subject.namespace}
-    others = [] if elects else _reconciled_by_others(subject)
+    # Kueue may write the status of JobSets, for example. A chart that brings the CRDs of some
+    # groups shows that the rest belong to other operators.
+    brought = {crd.partition(".")[2] for crd in stored}
+    others = [f"*.{group}" for group in sorted(named - brought - {"*"}) if named & brought]
+    others += [] if elects else _reconciled_by_others(subject)
     keys = {
         "also": [kind for kind in also if kind.partition("/")[0] not in others][: MOST_KINDS - 1],
-        "others": others[:MOST_EXCEPTIONS],
+        "others": list(dict.fromkeys(others))[:MOST_EXCEPTIONS],
         "namespaces": sorted(places - {""}) if is_elsewhere else [],
     }
     yield {"name": "objects", "objects": ANY} | {key: v for key, v in keys.items() if v}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from truready.core.applier import Applier
+from truready.errors import InputError
 from truready.manifests.draft.handover import Cluster, Running
 from truready.manifests.inject import undo
 from truready.manifests.inject.workloads import Injection
@@ -14,6 +15,7 @@ from truready.manifests.picking import pick
 from truready.manifests.rollout import replicas_of
 from truready.manifests.text.stream import Stream
 from truready.operate.helm import granting, old_config
+from truready.operate.helm.arguments import DIFF
 from truready.operate.helm.crd_changes import crds_in
 from truready.operate.helm.program import Helm
 from truready.operate.helm.screen import Screen
@@ -61,11 +63,21 @@ class Editor:
             await old_config.carry_over(live, manifests, running, release)
             # Whoever creates a namespace may get their rights in it only then.
             if running or not helm.flag("--create-namespace"):
-                for line in await granting.fit_to_the_user(live.api, manifests):
-                    self.screen.say_once(f"truready: {one_line(line)}.")
+                await self._fit_to_the_user(live, manifests)
         if injection.edits:
             store(manifests, helm, self.settings)
         return manifests, injection
+
+    async def _fit_to_the_user(self, live: Live, manifests: Stream) -> None:
+        """Somebody who may only read can make a preview, so there a lack of rights only warns."""
+        try:
+            lines = await granting.fit_to_the_user(live.api, manifests)
+        except InputError as error:
+            if self.helm.verb not in ("template", DIFF):
+                raise InputError(f"no release was made: {error}") from error
+            lines = [f"warning: {error}"]
+        for line in lines:
+            self.screen.say_once(f"truready: {one_line(line)}.")
 
     async def _running(self, manifests: Stream, live: Live) -> list[Json]:
         """Return those of the release's workloads that exist already."""

@@ -62,8 +62,8 @@ async def _grantable(api: Api, role: Json, lines: list[str]) -> list[Json]:
         right = f"{'/'.join(rule['verbs'])} {subject} {_where(namespace)}"
         if not (loss := loss_without(rule)):
             raise InputError(
-                f"the sidecar needs to {right}, which you may not grant, so no release was made; "
-                "ask for that right, or drop the check that needs it with --policy"
+                f"the sidecar needs to {right}, which you may not grant; ask for that right, or "
+                "drop the check that needs it with --policy"
             )
         lines.append(f"you may not grant the sidecar the right to {right}, so {loss}")
     return rules
@@ -75,8 +75,8 @@ async def _require_writable(api: Api, found: Json) -> None:
     is_fence = "AdmissionPolicy" in found["kind"]
     need = "--handover forced needs" if is_fence else "the sidecar needs"
     raise InputError(
-        f"{need} a {found['kind']} {_where(_place_of(found)[0])}, which you may not create, so no "
-        f"release was made; ask for that right{', or do without a forced handover' * is_fence}"
+        f"{need} a {found['kind']} {_where(_place_of(found)[0])}, which you may not create; ask "
+        f"for that right{', or do without a forced handover' * is_fence}"
     )
 
 
