@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 from dataclasses import dataclass, field
+from functools import partial
 
 import pytest
 
@@ -118,6 +119,18 @@ def in_the_trial(action, after=4):
 
 def in_the_control(action, after=2):
     return lambda release: release.once(release.in_control, lambda: action(release), after)
+
+
+def starved(times):
+    """In that many trials, the controller gets no CPU until it cannot renew in time."""
+
+    def starve(release):
+        release.pod.paused_until = until = release.world.now + 7.5
+        if times > 1:
+            again = partial(starved(times - 1), release)
+            release.once(lambda: release.world.now > until and not release.new_leads(), again, 0)
+
+    return in_the_trial(starve)
 
 
 def after(seconds):
@@ -356,9 +369,8 @@ MUST_ROLL_OUT = {
     "with no election": Row(
         ends="verified", story=creating(), options={"mode": UNELECTED}, trials=0
     ),
-    "it is starved of its Lease once": Row(
-        story=in_the_trial(lambda r: setattr(r.pod, "paused_until", r.world.now + 7.5)), trials=2
-    ),
+    "it is starved of its Lease once": Row(story=starved(1), trials=2),
+    "it is starved of its Lease twice": Row(story=starved(2), trials=3),
 }
 
 

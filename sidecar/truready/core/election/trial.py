@@ -547,9 +547,9 @@ def confirmed(state: Confirming, given: Inputs) -> Recording | Waiting | None:
         return Waiting()
     withdrawals = given.record.entry.withdrawals if given.record.entry else 0
     entry = Entry(revision, Standing.FAILED, failure.reason, failure.code, withdrawals=withdrawals)
-    if not withdrawals and _was_starved(state, failure, given):
+    if withdrawals < _MOST_WITHDRAWALS and _was_starved(state, failure, given):
         why = "it could not renew the Lease, which a starved node or API server can cause"
-        return Recording(_withdrawn(entry, why, withdrawals=1))
+        return Recording(_withdrawn(entry, why, withdrawals + 1))
     control = _control_of(state, failure, given) if withdrawals < _MOST_WITHDRAWALS else None
     return Recording(replace(entry, is_open=bool(control)), control)
 
