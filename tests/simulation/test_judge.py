@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 from dataclasses import dataclass, field
-from functools import partial
 
 import pytest
 
@@ -119,18 +118,6 @@ def in_the_trial(action, after=4):
 
 def in_the_control(action, after=2):
     return lambda release: release.once(release.in_control, lambda: action(release), after)
-
-
-def starved(times):
-    """In that many trials, the controller gets no CPU until it cannot renew in time."""
-
-    def starve(release):
-        release.pod.paused_until = until = release.world.now + 7.5
-        if times > 1:
-            again = partial(starved(times - 1), release)
-            release.once(lambda: release.world.now > until and not release.new_leads(), again, 0)
-
-    return in_the_trial(starve)
 
 
 def after(seconds):
@@ -369,8 +356,6 @@ MUST_ROLL_OUT = {
     "with no election": Row(
         ends="verified", story=creating(), options={"mode": UNELECTED}, trials=0
     ),
-    "it is starved of its Lease once": Row(story=starved(1), trials=2),
-    "it is starved of its Lease twice": Row(story=starved(2), trials=3),
 }
 
 
@@ -405,6 +390,20 @@ def test_must_roll_out(start, name, seed):
     _, found = play(start, row, seed + len(name))
     assert found.result.has_passed, found
     assert row.ends in (found.result, "either"), found
+
+
+@pytest.mark.parametrize(("times", "passes"), [(1, True), (2, True), (3, False)])
+def test_a_leader_that_is_starved_of_its_lease_has_three_trials(start, times, passes):
+    release = start(mode="forced").install()
+
+    def starve():
+        release.pod.paused_until = release.world.now + 7.5
+
+    for trial in range(1, times + 1):
+        release.once(lambda trial=trial: release.trials == trial and release.new_leads(), starve, 4)
+
+    assert release.push(Operator()).result.has_passed == passes
+    assert release.trials == min(times + 1, 3)
 
 
 # A result belongs to one rollout.
