@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check
 LOCK := $(BIN)/uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate --python-version 3.11
 
-.PHONY: demo test test-quick test-python3.13 bench bench-handover bench-releases bench-finalizer bench-status bench-inject lint lint-python lint-go charts proto lock
+.PHONY: demo test test-quick test-python3.13 bench bench-handover bench-releases bench-upgrade bench-finalizer bench-status bench-inject lint lint-python lint-go charts proto lock
 
 demo: $(VENV)/demo.installed
 	@$(BIN)/truready demo
@@ -35,6 +35,9 @@ bench-handover: $(VENV)/dev.installed
 
 bench-releases: $(VENV)/dev.installed
 	$(BIN)/pytest -n $(JOBS) tests/kubelet/bench_releases.py $(ARGS)
+
+bench-upgrade: $(VENV)/dev.installed
+	$(BIN)/pytest -n 2 tests/kubelet/bench_upgrade.py $(ARGS)
 
 bench-finalizer: $(VENV)/dev.installed
 	$(BIN)/pytest tests/apiserver/bench_finalizer.py

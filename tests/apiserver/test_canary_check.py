@@ -82,3 +82,83 @@ def test_after_a_crash_its_maker_or_the_next_leader_cleans_up(
     with renewing(space, holder):
         granted_sidecar(POLICY, f"--revision={revision}", f"--pod-name={pod}")
         eventually(lambda: not space.get("ConfigMap", slots[1]))
+
+
+# With no `expect`, the old revision shows the right result.
+
+BY_EXAMPLE = """
+checks:
+  - {lease: lock, handover: cooperative, probation: 1s}
+  - {canary: {apiVersion: v1, kind: ConfigMap, data: {state: new}}, within: %s}
+"""
+
+
+def canaries(space):
+    return {item["metadata"]["name"] for item in space.list("ConfigMap", LABELLED)}
+
+
+def handle(space):
+    (made,) = eventually(lambda: canaries(space))
+    space.patch("ConfigMap", made, data={"state": "handled"})
+    eventually(lambda: made not in canaries(space))
+
+
+def trial_of(car):
+    return car.get("/status").json()["handover"]["trial"]
+
+
+def judgement_of(car):
+    return car.get("/status").json()["judgement"]
+
+
+@pytest.mark.parametrize("is_handled", [True, False])
+def test_the_new_revision_must_get_as_far_as_the_old_one(space, rival, granted_sidecar, is_handled):
+    with renewing(space, "old_1"):
+        car = granted_sidecar(BY_EXAMPLE % "15s", "--revision=new01")
+        eventually(lambda: canaries(space))
+        assert not trial_of(car)
+        handle(space)
+        eventually(lambda: trial_of(car))
+    with renewing(space, "me_1"):
+        if is_handled:
+            handle(space)
+            car.passes()
+            assert judgement_of(car)["result"] == "verified"
+        else:
+            car.never_ready("failed its trial", "its spec has not been changed, unlike", seconds=0)
+        eventually(lambda: not canaries(space))
+
+
+@pytest.mark.parametrize(
+    ("policy", "problem"),
+    [
+        (BY_EXAMPLE % "5s", "nothing has happened to it"),
+        (BY_EXAMPLE.replace("state: new", "a/b: c") % "1h", "no ConfigMap could be created"),
+    ],
+    ids=["ignored", "refused"],
+)
+def test_one_that_the_old_revision_cannot_finish_fails_nothing(
+    space, rival, granted_sidecar, policy, problem
+):
+    with renewing(space, "old_1"):
+        car = granted_sidecar(policy, "--revision=new01")
+        eventually(lambda: trial_of(car))
+    with renewing(space, "me_1"):
+        car.passes()
+        assert judgement_of(car)["result"] == "unverified"
+        assert problem in judgement_of(car)["reason"]
+    assert not canaries(space)
+
+
+def test_it_waits_for_the_canary_of_another_pod(space, rival, granted_sidecar):
+    policy = BY_EXAMPLE % "1h"
+    other = load_policy(policy.encode(), "").checks[1].prefix(space.name, "lock") + "other"
+    made = {"labels": {LABELLED: "true"}, "annotations": {"truready.dev/pod": "sibling"}}
+    space.create("ConfigMap", other, metadata=made)
+    with renewing(space, "old_1"):
+        car = granted_sidecar(policy, "--revision=new01")
+        eventually(lambda: "it waits for its turn" in car.get("/readyz").text)
+        throughout(3, lambda: canaries(space) == {other})
+        space.delete("ConfigMap", other)
+        handle(space)
+        eventually(lambda: trial_of(car))

@@ -105,6 +105,23 @@ def test_the_standby_goes_by_what_runs(spec, running, replicas, has_trial):
     assert has_trial or found["strategy"] == spec["strategy"]
 
 
+@pytest.mark.parametrize(
+    ("spec", "options", "surge"),
+    [
+        ({"replicas": 1}, {}, "100%"),
+        ({"replicas": 1, **rolling(maxSurge=1)}, {}, "100%"),
+        ({"replicas": 3}, {"handover": "cooperative"}, "100%"),
+        ({"replicas": 3, **rolling(maxSurge=1)}, {}, 1),
+        ({"replicas": 1}, {"handover": "cooperative"}, None),
+        ({"replicas": 3}, {"handover": None}, None),
+        ({"replicas": 1}, {"min_ready_seconds": 0}, None),
+    ],
+)
+def test_pods_that_must_each_stay_ready_start_together(spec, options, surge):
+    found = automatic(workload(container=ELECTS, **spec), **{"handover": "forced"} | options)[0]
+    assert found["spec"].get("strategy", {}).get("rollingUpdate", {}).get("maxSurge") == surge
+
+
 WRITER = [role(rule("pods", "list", "watch", "update")), binding()]
 INSTALLER = role(
     *WRITER[0]["rules"], rule("customresourcedefinitions.apiextensions.k8s.io", "create")

@@ -112,7 +112,7 @@ def test_a_replica_is_added_only_where_a_setting_shows_that_the_election_is_on(s
     strategy = {"rollingUpdate": {"maxUnavailable": 1}} if is_on is None else {}
     found = Injected(app(setting, strategy=strategy), *may_hold_leases(), names=["app"])
     assert (found.replicas, bool(found.lease)) == (2 if is_on else 1, is_on is not False)
-    assert "strategy" not in found.changes
+    assert is_on or "strategy" not in found.changes
 
 
 def test_a_right_on_leases_is_no_election():

@@ -150,16 +150,62 @@ def test_a_trial_ends_once_its_evidence_is_in(duration, seconds):
     assert bench.lead(usual).seconds == seconds
 
 
-@pytest.mark.parametrize(
-    ("reads", "seconds"),
-    [(lambda t: min(t, 4), 24), (lambda t: t // 10, 150), (lambda t: None, 150)],
-    ids=["it has stopped reading", "it looks for a kind", "a read has failed"],
-)
-def test_an_idle_queue_is_waited_for_until_its_caches_must_have_synced(reads, seconds):
-    def story(t):
-        return replace(page(queue(t), idle=Reading()), reads=reads(t))
+def beside_an_idle_queue(failed_reads=lambda t: 0, work=lambda t: Reading(done=9), **more):
+    """The queue `certificate` needs no election, as Kueue's does not."""
 
-    assert WorkBench(baseline()).lead(story).seconds in (seconds, seconds + 1)
+    def story(t):
+        found = page(work(t), idle=Reading(), certificate=Reading(done=3 + t // 15))
+        return replace(found, failed_reads=failed_reads(t), **more)
+
+    return story
+
+
+def no_work(_):
+    return Reading()
+
+
+IDLE, STANDBY = beside_an_idle_queue(), page(certificate=Reading(done=3))
+NO_WORK = beside_an_idle_queue(work=no_work)
+SYNCS = {
+    "the same queues work as for the old revision": (IDLE, IDLE, STANDBY, 20),
+    "there is no baseline": (None, IDLE, STANDBY, 20),
+    "a read fails as it starts": (IDLE, beside_an_idle_queue(lambda t: min(t, 4)), STANDBY, 20),
+    "reads fail in its reconciles": (
+        None,
+        beside_an_idle_queue(lambda t: t, lambda t: Reading(done=t)),
+        STANDBY,
+        20,
+    ),
+    "its workers have started": (
+        None,
+        beside_an_idle_queue(work=no_work, has_workers=True),
+        None,
+        20,
+    ),
+    "an added queue is idle": (lambda t: page(Reading(done=9)), IDLE, STANDBY, 36),
+    "the same, and its reads are not counted": (
+        lambda t: page(Reading(done=9)),
+        beside_an_idle_queue(lambda t: None),
+        STANDBY,
+        150,
+    ),
+    "a queue that worked is idle": (
+        lambda t: page(Reading(done=9), idle=Reading(done=1), certificate=Reading(done=3)),
+        IDLE,
+        STANDBY,
+        36,
+    ),
+    "a cache looks for a kind": (IDLE, beside_an_idle_queue(lambda t: t // 10), STANDBY, 150),
+    "only what needs no election works": (NO_WORK, NO_WORK, STANDBY, 150),
+    "it was not seen as a standby": (IDLE, IDLE, None, 150),
+}
+
+
+@pytest.mark.parametrize("name", SYNCS)
+def test_an_idle_queue_is_waited_for_only_until_its_caches_must_have_synced(name):
+    old, new, standby, seconds = SYNCS[name]
+    verdict = WorkBench(*[baseline(old)] if old else []).lead(new, standby=standby)
+    assert (verdict.standing, verdict.seconds) == ("proven", seconds)
 
 
 @pytest.mark.parametrize(

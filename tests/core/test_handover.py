@@ -78,9 +78,9 @@ def test_giving_up_the_lease_fails_the_trial(holder):
 
 
 @pytest.mark.parametrize("exits", [False, True])
-def test_a_leader_that_could_not_renew_fails_only_the_second_time(exits):
+def test_a_leader_that_could_not_renew_fails_only_the_third_time(exits):
     bench = HandoverBench()
-    for holder, standing in ((MINE, "unproven"), (f"{ME}_2", "failed")):
+    for holder, standing in ((MINE, "unproven"), (f"{ME}_2", "unproven"), (f"{ME}_3", "failed")):
         bench.win(holder).idle(10 if exits else 16)
         if exits:
             bench.exit()

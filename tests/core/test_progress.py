@@ -262,14 +262,14 @@ def test_knatives_names_are_read_where_client_gos_are_missing(prefix, done):
             rest_client_requests_total{code="403",method="GET"} 2
             rest_client_requests_total{code="422",method="PUT"} 4
             rest_client_requests_total{code="409",method="PUT"} 8""",
-            Counts({"a": Reading(done=9, errors=5, terminal=3, panics=2)}, 7, 8, forbidden=3),
+            Counts({"a": Reading(done=9, errors=5, terminal=3, panics=2)}, 7, 8, 0, 2, forbidden=3),
         ),
         (
             """rest_client_requests_total{code="200",method="GET"} 50
             rest_client_requests_total{code="404",method="GET"} 1
             rest_client_requests_total{code="500",method="PUT"} 4
             rest_client_requests_total{code="409",method="PUT"} 2""",
-            Counts(refusals=0, conflicts=2, reads=49),
+            Counts(refusals=0, conflicts=2, failed_reads=1),
         ),
         (
             """certmanager_controller_sync_call_count{controller="issuers"} 4
@@ -283,8 +283,9 @@ def test_knatives_names_are_read_where_client_gos_are_missing(prefix, done):
             flyte:propeller:all:main_work_duration_us_count 9
             flyte:propeller:all:main_longest_running_processor_s 3
             flyte:propeller:all:round:error_count 4
+            flyte:propeller:all:free_workers_count 3
             flyte:propeller:all:round:panic_unlabeled 2""",
-            Counts({"": Reading(depth=1, done=9, errors=4, running=3, panics=2)}),
+            Counts({"": Reading(depth=1, done=9, errors=4, running=3, panics=2)}, has_workers=True),
         ),
         ('controller_client_results{code="403"} 2', Counts(refusals=2, forbidden=2)),
         (

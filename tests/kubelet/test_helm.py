@@ -12,16 +12,14 @@ from tests.support import images, trials
 from tests.support.charts import may_hold_leases, rule
 from tests.support.helm_chart import Chart
 from tests.support.injection import workload
+from tests.support.one_command import FORCED, WITHOUT_TRIAL, one_command
 from tests.support.operating import kubectl, truready
 from tests.support.operator import NEVER_READY, Operator
 from tests.support.pods import History
 from tests.support.programs import TRUREADY, helm
 from tests.support.waiting import eventually
-from tests.support.workload import QUICK_ROLLOUT
 
 PANIC = "its log says: panic: this release cannot lead"
-WITHOUT_TRIAL = (f"--image={images.SIDECAR}", "--settle=3s", *QUICK_ROLLOUT)
-FORCED = (*WITHOUT_TRIAL, "--handover=forced")
 
 
 @pytest.fixture
@@ -29,16 +27,6 @@ def operator(space, stack):
     operator = Operator(space)
     stack.callback(operator.close)
     return operator
-
-
-def one_command(operator, *helm_flags, ours=FORCED, **values):
-    theirs = ("upgrade", "--install", operator.name, operator.chart, "-n", operator.space.name)
-    return operator.space.cluster.run(
-        *(TRUREADY, "helm", *ours, *theirs, "-f", "-", *helm_flags),
-        env={"PATH": f"{helm(operator.major).parent}:{os.environ['PATH']}"},
-        input=json.dumps(operator.values(**values)),
-        check=False,
-    )
 
 
 def history(operator):
@@ -91,6 +79,33 @@ def test_one_command_installs_upgrades_and_rolls_back(
     done = one_command(operator, flag, leaderElection={"leaseName": "other"})
     assert (done.returncode, len(history(operator))) == (2, 4)
     assert "will hurt: LeaseRenamed" in done.stderr
+
+
+@pytest.mark.long
+def test_on_an_idle_cluster_a_canary_file_tells_a_good_release_from_a_bad_one(
+    operator, space, tmp_path
+):
+    """With any `minReadySeconds`, both new pods start at once."""
+    widget = {"apiVersion": f"{space.group}/v2", "kind": "Widget", "spec": {"size": 1}}
+    (tmp_path / "widget.yaml").write_text(yaml.safe_dump(widget | {"metadata": {"name": "a"}}))
+    ours = (*FORCED, "--min-ready-seconds=1", f"--canary={tmp_path}/widget.yaml")
+    assert one_command(operator, ours=ours).returncode == 0
+    (tmp_path / "widget.yaml").unlink()  # the release remembers it
+
+    done = one_command(operator, ours=(), podAnnotations={"release": "2"})
+    assert "is rolled out, and verified: its canary was finished" in done.stderr
+    good = operator.leader().revision
+    waiting = {p.name for p in operator.history.states if p.revision == good and not p.ready}
+    first_ready = next(
+        i for i, p in enumerate(operator.history.states) if p.revision == good and p.ready
+    )
+    assert waiting <= {pod.name for pod in operator.history.states[:first_ready]}
+
+    done = one_command(operator, "--atomic", ours=(), extraArgs=["--fault=ignore"])
+    assert (done.returncode, "its canary failed" in done.stderr) == (1, True), done.stderr
+    assert "it has no status, unlike the one that the old revision has handled" in done.stderr
+    operator.wait_for_rollout(good)
+    eventually(lambda: not operator.request("GET", version="v1")["items"])
 
 
 @pytest.mark.long

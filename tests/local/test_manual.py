@@ -18,6 +18,7 @@ from truready.cli import truready
 from truready.core import judgement
 from truready.core.health.checkpoint import Checkpoint
 from truready.core.judge import baselines, case
+from truready.manifests.inject.canaries import read_canaries
 from truready.policy.load import load_policy
 from truready.runtime.state_file import StateFile
 
@@ -35,11 +36,11 @@ def test_every_policy_loads_and_fits_the_schema():
     assert kinds == set(KINDS)
 
 
-@pytest.mark.parametrize("name", ["cert-manager.yaml", "kueue.yaml", "flyte.yaml"])
+@pytest.mark.parametrize("name", ["cert-manager", "flyte", "jobset", "kueue", "trust-manager"])
 def test_each_canary_loads_beside_a_handover(name):
-    text = (ROOT / "docs/examples/canaries" / name).read_text()
-    policy = load_policy(f"{text}  - {{lease: a, handover: forced}}".encode(), name)
-    assert policy.checks[0].kind == "canary"
+    checks = read_canaries((ROOT / f"docs/examples/canaries/{name}.yaml").read_bytes(), name)
+    text = json.dumps({"checks": [*checks, {"lease": "a", "handover": "forced"}]})
+    assert load_policy(text.encode(), name).checks[0].needs_example
 
 
 def test_the_schema_is_current():

@@ -6,12 +6,13 @@ _PERIOD = 0.5
 
 
 class Deployment:
-    """A rolling update has a surge of one, and lets no pod be unavailable."""
+    """A rolling update lets no pod be unavailable."""
 
-    def __init__(self, world, make_pod=None, replicas=1, min_ready=0, recreates=False):
+    def __init__(self, world, make_pod=None, replicas=1, min_ready=0, recreates=False, surge=1):
         """Without `make_pod`, the caller makes the pods, and none is ever scaled down."""
         self._world, self._make_pod = world, make_pod
         self.replicas, self._min_ready, self._recreates = replicas, min_ready, recreates
+        self._surge = surge
         #: For each revision, oldest first, how many pods it is to have. And when it was made.
         self._wanted, self._created = {}, {}
         #: Each revision's number, which a later push raises.
@@ -112,7 +113,8 @@ class Deployment:
             is_clear = all(pod.is_gone or pod.revision == new for pod in self._world.pods)
             wanted[new] = self.replicas if is_clear else 0
             return
-        wanted[new] = min(wanted[new] + self.replicas + 1 - sum(wanted.values()), self.replicas)
+        room = self.replicas + self._surge - sum(wanted.values())
+        wanted[new] = min(wanted[new] + room, self.replicas)
         spare = sum(wanted.values()) - self.replicas - (wanted[new] - self._available(new))
         for old in olds:  # the unavailable ones go first
             removed = max(min(spare, wanted[old] - self._available(old)), 0)

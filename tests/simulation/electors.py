@@ -58,7 +58,7 @@ class Process:
 
     def _lead(self):
         term = self.leading_since = self.world.now
-        self.pod.terms += 1
+        self.pod.terms, self.pod.won_at = self.pod.terms + 1, self.world.now
         delay = self.world.random.uniform(*(0, 0.01) if self.pod.flaw == "panic" else (0.05, 3))
         self.world.at(delay, lambda: self._initialise(term))
         candidate = self._candidate

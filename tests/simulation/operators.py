@@ -139,9 +139,7 @@ class Reconciler:
         counts = self._counts
         queues = {"widget": Reading(done=counts["done"], errors=counts["errors"])}
         refused = counts[403]
-        return Counts(
-            queues, refused, counts[409], reads=1 if self._was_working else None, forbidden=refused
-        )
+        return Counts(queues, refused, counts[409], failed_reads=0, forbidden=refused)
 
     def _enqueue(self, name):
         self._due[name] = self._world.now

@@ -8,7 +8,7 @@ from tests.simulation.electors import UNELECTED, Process
 from tests.simulation.world import EPOCH, owner, whole
 from truready.checks import lease, objects
 from truready.core.evaluator import Evaluator
-from truready.core.events import Checked, Finding, Outcome
+from truready.core.events import Checked, Finding, Outcome, StandbyCounted
 from truready.core.verdict import ProbeName, Role
 from truready.core.work.progress import QueueTracker
 from truready.policy.load import load_policy
@@ -72,8 +72,8 @@ class Pod:
         self.keeps_connection = True
         #: When each process ended, and that time by the node's clock.
         self.exits = []
-        #: How often it has won the Lease.
-        self.terms = 0
+        #: How often it has won the Lease, and when it last did.
+        self.terms, self.won_at = 0, 0.0
         #: Since when kubelet calls it Ready.
         self.ready_since = None
         self.is_disrupted = False
@@ -244,6 +244,8 @@ class Sidecar:
             await asyncio.sleep(1)
             if store.verdict.role not in (Role.LEADER, None):
                 tracker = QueueTracker(300)
+                if pod.process:
+                    store.post(StandbyCounted("queues", pod.process.reconciler.page()))
             elif pod.process and not store.outage:
                 page = pod.process.reconciler.page()
                 store.post(Checked("queues", tracker.evaluate(page, pod.world.now)))

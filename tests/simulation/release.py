@@ -17,12 +17,14 @@ OLD, NEW = "old00", "new01"
 class Release:
     """Twenty Widgets are an hour old, and two more always fail. Methods wait in simulated time."""
 
-    def __init__(self, seed=0, old=None, mode="either", recreates=False, **options):
+    def __init__(self, seed=0, old=None, mode="either", recreates=False, min_ready=10, **options):
         self.world = world = World(seed)
         self.mode = world.random.choice(["cooperative", "forced"]) if mode == "either" else mode
         self.widgets = Widgets(world, **options)
         self.widgets.operators[OLD] = old or Operator()
-        self.deployment = Deployment(world, self._make_pod, min_ready=10, recreates=recreates)
+        # `inject` gives a workload with trials a standby, and starts both new pods at once.
+        pods = 2 if self.mode in ("cooperative", "forced") and seed % 2 else 1
+        self.deployment = Deployment(world, self._make_pod, pods, min_ready, recreates, surge=pods)
         #: Every result that a sidecar of the newest revision has given.
         self.results = set()
         self._names = (f"new{number:02}" for number in itertools.count(1))
@@ -73,8 +75,9 @@ class Release:
 
     @property
     def pod(self):
-        """One of the newest revision."""
-        return next(iter(self.deployment.pods(self.deployment.newest)), None)
+        """Of the newest revision's, the one that has won the Lease last."""
+        pods = self.deployment.pods(self.deployment.newest)
+        return max(pods, key=lambda pod: pod.won_at, default=None)
 
     @property
     def judgement(self):

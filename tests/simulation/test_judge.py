@@ -406,6 +406,29 @@ def test_a_leader_that_is_starved_of_its_lease_has_three_trials(start, times, pa
     assert release.trials == min(times + 1, 3)
 
 
+def seconds_for(release, action):
+    began = release.world.now
+    action()
+    return release.world.now - began
+
+
+def test_a_first_install_does_not_wait_for_work_that_may_never_come(start):
+    release = start(mode="forced")
+    assert seconds_for(release, lambda: release.push(Operator(), OLD)) < 30
+    assert seconds_for(release, lambda: release.push(Operator())) > 150
+
+
+def test_with_no_election_a_release_is_watched_once_it_works_alone(start):
+    """Its pod has been well for a long time by then, since `minReadySeconds` keeps the old one."""
+    release = start(mode=UNELECTED, min_ready=40).install()
+    release.once(
+        lambda: not release.deployment.pods(OLD),
+        lambda: [release.widgets.add() for _ in range(5)],
+        after=10,
+    )
+    assert UNOBSERVED in release.push(ignoring(is_new)).codes
+
+
 # A result belongs to one rollout.
 
 

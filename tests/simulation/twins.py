@@ -27,7 +27,10 @@ class Side:
         self.mode = choose(["cooperative", "forced"])
         self._identity = identity or choose([UNIQUE, BARE])
         replicas, min_ready = replicas or choose([1, 2]), 30 if is_injected else 0
-        self.deployment = Deployment(self.world, self._make_pod, replicas, min_ready, recreates)
+        surge = choose([1, replicas]) if is_injected else 1
+        self.deployment = Deployment(
+            self.world, self._make_pod, replicas, min_ready, recreates, surge
+        )
         self._flaws = {}
         #: The seconds with no pod at work as leader, and with no Ready pod.
         self.leaderless = self.unready = 0.0

@@ -69,9 +69,12 @@ class WorkBench(HandoverBench):
         self.look = before or widgets()
         self._terms = 0
 
-    def lead(self, metrics=None, objects=None, seconds=200):
+    def lead(self, metrics=None, objects=None, seconds=200, standby=None):
         self._terms += 1
         holder, tracker = f"{ME}_{self._terms}", QueueTracker(300)
+        if standby:
+            self.hold(OLD)
+            self.post(events.StandbyCounted("queues", standby))
         self.win(holder)
         for t in range(1, seconds + 1):
             self.look = objects(t) if objects else self.look

@@ -6,6 +6,7 @@ from tests.support.programs import ROOT
 from truready.manifests import auto
 from truready.manifests.draft.handover import Choices
 from truready.manifests.inject import workloads
+from truready.manifests.inject.canaries import read_canaries
 from truready.manifests.inject.containers import policy_in
 from truready.manifests.text.stream import Stream
 from truready.policy.load import load_policy
@@ -21,8 +22,9 @@ def inject(text, policy=PHASES, said=None, names=(), namespace="ns", **flags):
 
 
 def _request(policy, names, namespace, flags):
+    canaries = read_canaries(flags.pop("canary"), "file") if "canary" in flags else []
     flags = {"image": "sidecar"} | {name.replace("_", "-"): value for name, value in flags.items()}
-    return workloads.Request(policy and policy.encode(), names, namespace, flags)
+    return workloads.Request(policy and policy.encode(), names, namespace, flags, canaries=canaries)
 
 
 def _note(said, injection):

@@ -1,10 +1,8 @@
-checks:
-  - canary:
-      apiVersion: cert-manager.io/v1
-      kind: Certificate
-      spec:
-        secretName: truready-canary      # it stays, and each trial writes it anew
-        commonName: "{canary}"
-        issuerRef: {name: selfsigned}    # an Issuer of yours, in the pod's namespace
-    expect: {"status.conditions[type=Ready].status": "True"}
-    within: 30s
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: canary
+spec:
+  secretName: truready-canary      # this Secret stays, and each trial writes it anew
+  commonName: "{canary}"
+  issuerRef: {name: selfsigned}    # an Issuer of yours, in the operator's namespace

@@ -13,7 +13,7 @@ import click
 from click.core import ParameterSource
 
 from truready.cli.arguments import examples
-from truready.cli.inject import inject, injection_of, policy_text
+from truready.cli.inject import canary_text, inject, injection_of, policy_text
 from truready.cli.operate import allow_flag, settle_flag
 from truready.core import judgement
 from truready.errors import InputError
@@ -149,11 +149,10 @@ def _setting_names() -> dict[str, str]:
 def _given(ctx: click.Context, flags: dict[str, Any]) -> "Given":
     from truready.operate.helm.settings import Given
 
-    names, policy = _setting_names(), policy_text(flags | _SET_HERE)
-    values = flags | {
-        "workloads": list(flags["workloads"]),
-        "policy": policy and policy.decode(errors="surrogateescape"),
-    }
+    names = _setting_names()
+    files = {"policy": policy_text(flags | _SET_HERE), "canary": canary_text(flags)}
+    values = flags | {"workloads": list(flags["workloads"])}
+    values |= {name: text and text.decode(errors="surrogateescape") for name, text in files.items()}
     typed = (
         name for name in names if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE
     )
@@ -168,6 +167,8 @@ def _inject(
     settings: "Settings",
     cluster: "Cluster | None",
 ) -> "Injection":
+    from truready.operate.helm.settings import FILES
+
     flags: dict[str, Any] = {
         name: settings.get(setting) for name, setting in _setting_names().items()
     } | _SET_HERE
@@ -177,5 +178,5 @@ def _inject(
         "foreign_crds": foreign,
         "cluster": cluster,
     }
-    policy = flags["policy"] and flags["policy"].encode(errors="surrogateescape")
-    return injection_of([manifests], policy, flags, [crds])
+    flags |= {name: flags[name] and flags[name].encode(errors="surrogateescape") for name in FILES}
+    return injection_of([manifests], flags["policy"], flags, [crds])

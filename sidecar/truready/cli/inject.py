@@ -67,6 +67,11 @@ def _drafting_flags(command: Callable[..., Any]) -> Callable[..., Any]:
     metavar="FILE",
     help="With --auto, what to add, change or drop. By default, each one's truready.dev/policy.",
 )
+@click.option(
+    "--canary",
+    metavar="FILE",
+    help="An object that each new revision must handle in its trial as well as the old one does.",
+)
 @workloads_flag
 @_drafting_flags
 @click.option("--keep-replicas", is_flag=True, help="Add no standby for a forced handover.")
@@ -140,7 +145,7 @@ def inject(
         flags |= {"namespace": release.namespace, "no_crds": flags["auto"]}
         for warning in release.warnings:
             click.echo(f"truready: warning: {one_line(warning)}", err=True)
-    flags["is_saved"] = output != "manifests"
+    flags |= {"is_saved": output != "manifests", "canary": canary_text(flags)}
     before, injection = joined(streams), inject_into(streams, policy_text(flags), flags)
     if output != "manifests":
         stale = _save(gitops.files(injection, output, release), output_dir, check=check)
@@ -217,8 +222,9 @@ def injection_of(
 
 
 def _input(files: Sequence[str], flags: dict[str, Any]) -> list["Stream"]:
-    if flags["policy"] == "-" and "-" in (files or ["-"]):
-        raise InputError("the policy and the manifests cannot both come from standard input")
+    for name in (name for name in ("policy", "canary") if flags.get(name) == "-"):
+        if "-" in (files or ["-"]):
+            raise InputError(f"the {name} and the manifests cannot both come from standard input")
     return read_streams(files or ["-"])
 
 
@@ -229,7 +235,18 @@ def policy_text(flags: dict[str, Any]) -> bytes | None:
     return text
 
 
+def canary_text(flags: dict[str, Any]) -> bytes | None:
+    """Return the content of the file that --canary names. `injection_of` takes it as that flag."""
+    from truready.manifests.inject.canaries import read_canaries
+
+    if (path := flags["canary"]) is None:
+        return None
+    read_canaries(text := read_policy_text(path, "canary"), path)
+    return text
+
+
 def _request(policy: bytes | None, flags: dict[str, Any]) -> "Request":
+    from truready.manifests.inject.canaries import read_canaries
     from truready.manifests.inject.workloads import Request
     from truready.manifests.options import Options
 
@@ -237,7 +254,10 @@ def _request(policy: bytes | None, flags: dict[str, Any]) -> "Request":
     names = [name for name in Options.model_fields if given.get(name) is not None]
     options = {name.replace("_", "-"): given[name] for name in names}
     uses = {name: bool(flags.get(name)) for name in ("is_saved", "is_managed")}
-    return Request(policy, flags["workloads"], flags["namespace"], options, **uses)
+    canaries = read_canaries(flags["canary"], "--canary") if flags.get("canary") else []
+    return Request(
+        policy, flags["workloads"], flags["namespace"], options, canaries=canaries, **uses
+    )
 
 
 def _auto(flags: dict[str, Any], crds: list["Stream"]) -> "Auto":

@@ -23,13 +23,19 @@ def krm() -> None:
     with given.blamed():
         items, config = given.data["items"] or [], given.data.get("functionConfig") or {}
         spec = dict(config.get("spec") or config.get("data") or {})
-    policy = spec.pop("policy", None)
-    text = None if policy is None else policy if isinstance(policy, str) else json.dumps(policy)
+    policy, canary = (_as_file(spec.pop(name, None)) for name in ("policy", "canary"))
     flags = inject.make_context("inject", list(_arguments(spec))).params
     stream = Stream(json.dumps({"kind": "List", "items": items}).encode(), "the ResourceList")
-    inject_into([stream], None if text is None else text.encode(), flags)
+    inject_into([stream], policy, flags | {"canary": canary})
     head = {"apiVersion": "config.kubernetes.io/v1", "kind": "ResourceList"}
     click.echo(json.dumps(json.loads(str(stream)) | head, ensure_ascii=False))
+
+
+def _as_file(given: object) -> bytes | None:
+    """A function reads no files, so its config has their content, as text or as YAML."""
+    if given is None:
+        return None
+    return (given if isinstance(given, str) else json.dumps(given)).encode()
 
 
 def _arguments(spec: dict[str, Any]) -> Iterator[str]:

@@ -9,12 +9,12 @@ from truready.policy.document import MAX_BYTES
 from truready.policy.load import load_policy
 
 
-def read_policy_text(path: str) -> bytes:
+def read_policy_text(path: str, what: str = "policy") -> bytes:
     try:
         with click.open_file(path, "rb") as file:
             return bytes(file.read(MAX_BYTES + 1))
     except OSError as error:
-        raise InputError(f"cannot read the policy {path}: {error.strerror}") from error
+        raise InputError(f"cannot read the {what} {path}: {error.strerror}") from error
 
 
 def read_policy(path: str) -> Policy:

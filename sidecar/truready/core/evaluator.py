@@ -54,7 +54,8 @@ class Evaluator:
         patience = {c.name: Patience(*c.patience) for c in policy.checks if c.patience}
         self.judge = None
         if policy.compares or policy.lease:
-            self.judge = Judge(pod.revision, patience, stores=policy.compares)
+            canaries = [check.name for check in policy.checks if check.needs_example]
+            self.judge = Judge(pod.revision, patience, canaries, stores=policy.compares)
         self._times = TrialTimes(policy) if policy.lease else None
         #: How often the controller is known to have ended, and when kubelet last saw that.
         self._ends, self._exited = 0, -math.inf
@@ -296,6 +297,7 @@ class Evaluator:
             is_proven=handover.passed,
             protected=frozenset(handover.protected_revisions),
             has_canary_passed=leadership.has_canary_passed,
+            unusable_canaries=leadership.unusable_canaries,
             is_void=isinstance(handover.state, Cooldown) and handover.needs_proof,
             is_on_trial=bool(holder_in(handover.state)),
             has_failed=handover.has_failed or handover.record.failed,

@@ -5,12 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from truready.core.evidence import Baseline, Errand, Look, Summary
+from truready.core.evidence import Baseline, Counts, Errand, Example, Look, Summary
 from truready.core.pod import PodFacts
 from truready.core.settling import Queues
 from truready.core.workload import Workload
 from truready_controller.kube.lease import LeaseRecord
 from truready_controller.text import one_line
+
+#: The code of a canary that passes only because the old revision has not finished it either.
+UNUSABLE_CANARY_CODE = "CanaryUnusable"
 
 
 class Outcome(Enum):
@@ -216,6 +219,22 @@ class ObjectsSeen:
 
 
 @dataclass(frozen=True)
+class StandbyCounted:
+    """A `progress` check has read the metrics of a controller that is soon to lead."""
+
+    name: str
+    page: Counts
+
+
+@dataclass(frozen=True)
+class ExampleSeen:
+    """The old revision has had its turn at a canary."""
+
+    name: str
+    example: Example
+
+
+@dataclass(frozen=True)
 class ListenersSeen:
     #: The port of each listening socket in the pod but the sidecar's, by inode. None if unknown.
     ports: Mapping[int, int] | None
@@ -281,6 +300,8 @@ Event = (
     | TimePassed
     | BaselineStored
     | ObjectsSeen
+    | StandbyCounted
+    | ExampleSeen
     | ListenersSeen
     | ReleaseAnswered
     | LeasePatched

@@ -44,10 +44,12 @@ class Counts:
     #: The API's answers 409.
     conflicts: float = 0.0
     seconds: float = 0.0
-    #: Its GET requests, less the conflicts. None if they are not counted, or if one has failed.
-    reads: float | None = None
+    #: Its GET requests that were refused, or found nothing. None if they are not counted.
+    failed_reads: float | None = None
     #: The API's answers 403 alone.
     forbidden: float = 0.0
+    #: It shows workers that are started only once the caches have synced, as Flyte's are.
+    has_workers: bool = False
 
     @property
     def may_have_refusals(self) -> bool:
@@ -171,6 +173,17 @@ class Look:
         for item in self.items:
             found[item.owner].append(item)
         return found
+
+
+@dataclass(frozen=True)
+class Example:
+    """How the old revision has handled a canary. `core.judge.canary` has the steps."""
+
+    steps: tuple[str, ...] = ()
+    #: From the canary's creation until it was gone.
+    seconds: float = 0.0
+    #: Why the old revision did not finish it. Empty if it did.
+    problem: str = ""
 
 
 class Stage(Enum):

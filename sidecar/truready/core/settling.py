@@ -1,7 +1,7 @@
 """For how long a new leader must stay well before the judge lets it pass."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from truready.core.evidence import LONGEST_WATCH, Counts
 
@@ -15,7 +15,7 @@ _START = 15.0
 class Queues:
     """What one `progress` check has last read."""
 
-    #: Every queue has completed work without an error, or is known to have none.
+    #: Every queue has completed work without an error, or its caches are known to have synced.
     all_worked: bool
     #: The queue that has held work, or run one item, for the longest time.
     slowest: str
@@ -32,6 +32,7 @@ class Settling:
 
     shortest: float
     longest: float
+    needs_work: bool = True
 
     @classmethod
     def of(cls, chosen: float | None, usual: float, *, has_evidence: bool) -> "Settling":
@@ -39,10 +40,18 @@ class Settling:
             return cls(chosen, chosen)
         return cls(min(usual, _WITH_WORK), usual if has_evidence else max(usual, LONGEST_WATCH))
 
+    def shortened(self) -> "Settling":
+        """Return the times for a leader whose queues need not be waited for."""
+        return replace(self, needs_work=False)
+
+    @property
+    def without_work(self) -> float:
+        return self.longest if self.needs_work else self.shortest
+
     def is_passed(self, elapsed: float, readings: Sequence[Queues | None]) -> bool:
         """`readings` has an item for each `progress` check: None if it has read nothing."""
         all_worked = bool(readings) and all(queues and queues.all_worked for queues in readings)
-        is_over = elapsed >= (self.shortest if all_worked else self.longest)
+        is_over = elapsed >= (self.shortest if all_worked else self.without_work)
         return is_over and not self.is_stuck(elapsed, readings)
 
     @staticmethod
@@ -59,7 +68,7 @@ class Settling:
 
 
 #: Without a Lease there is no start of the work to wait for, but work needs a while to show.
-WITHOUT_A_LEASE = Settling(20.0, 20.0)
+WITHOUT_A_LEASE = Settling(15.0, 15.0)
 
 
 def is_evidence(kind: str, *, leader_only: bool, on_failure: str) -> bool:

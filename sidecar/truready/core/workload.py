@@ -57,6 +57,11 @@ class RolloutId:
     workload: str = ""
     number: int = 0
 
+    @property
+    def is_first(self) -> bool:
+        """Whether it is the workload's first, so that nothing has served before it."""
+        return self.number == 1
+
     def counts_for(self, present: "RolloutId") -> bool:
         """Whether a result of this rollout holds for the one that a pod takes as the present.
 

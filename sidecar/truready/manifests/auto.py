@@ -78,14 +78,16 @@ def inject(streams: Sequence[Stream], request: Request, auto: Auto) -> Injection
     if found and not (auto.context or auto.no_crds):
         _require_crds(streams, found)
     injection.warnings += drafter.unmatched()
+    orders = []
     for each in found:
         if each.draft.checks:
             with each.manifest.blamed():
-                injection.add(each.stream, each.manifest, _order(each, auto.choices))
+                orders.append((each.stream, each.manifest, _order(each, auto.choices)))
         elif request.workloads:
             raise InputError(f"{label_of(each.manifest)}: {_NOTHING}")
         else:
             injection.leave(each.manifest, _NOTHING)
+    injection.add_all(orders, drafter.bundle)
     overlay = _overlay(request)
     if overlay and not (overlay.workload or request.workloads):
         injection.review_shared_policy()

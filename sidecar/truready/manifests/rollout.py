@@ -58,6 +58,33 @@ def outlast_kubelet_restart(patch: Patch, seconds: int) -> list[str]:
     return [f"{key}: {value}" for key, value in changes.items()]
 
 
+def start_together(patch: Patch, chart: Json) -> list[str]:
+    """Let a rollout start all its new pods at once. Return what has changed.
+
+    Each pod must be Ready for `minReadySeconds`, and pods that start in turn would wait in turn.
+    `chart` is the workload's spec before any change. A chart that has chosen a surge for several
+    replicas keeps it. A new pod that finds no room starts when an old one has gone, as it would
+    have.
+    """
+    kind, spec = patch.result["kind"], patch.result["spec"]
+    if kind != "Deployment" or at(spec, ("strategy", "type")) == "Recreate":
+        return []
+    place, replicas = (*_rolling(kind), "maxSurge"), replicas_of(spec)
+    surge = at(spec, place)
+    if at(chart, place) is not None and (replicas_of(chart) > 1 or not _share(at(chart, place), 1)):
+        return []
+    if math.ceil(_share("25%" if surge is None else surge, replicas)) >= replicas:
+        return []
+    patch.set(("spec", *place), "100%")
+    return ["maxSurge: 100%"]
+
+
+def surge_of(spec: Json) -> int:
+    """Return how many new pods a Deployment's rollout starts at once, at least."""
+    rolling = at(spec, _rolling("Deployment")) or {}
+    return max(math.ceil(_share(_given(rolling, "maxSurge", "25%"), replicas_of(spec))), 1)
+
+
 def refuse_deadlock(kind: str, spec: Json, lease: LeaseOptions) -> None:
     """Raises ManifestError if the rollout could never finish."""
     replicas = replicas_of(spec)

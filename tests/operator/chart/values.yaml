@@ -28,6 +28,7 @@ crd:
   extraFields: {}
 
 leaderElection:
+  enabled: true
   # The release's name by default.
   leaseName: ""
   verbs: [get, list, watch, create, update, patch, delete]

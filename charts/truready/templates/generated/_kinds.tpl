@@ -137,7 +137,7 @@ webhook:
     "conversions": {"anyOf": [{"items": {"description": "an object's name", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$", "type": "string"}, "maxItems": 16, "minItems": 1, "type": "array"}, {"type": "null"}]}
 canary:
   additionalProperties: false
-  required: ["canary", "expect"]
+  required: ["canary"]
   type: "object"
   properties:
     "name": {"anyOf": [{"description": "a name of printable ASCII with no spaces", "pattern": "^(?:[!-~]+)$", "type": "string"}, {"type": "null"}]}
@@ -145,7 +145,7 @@ canary:
     "onFailure": {"enum": ["unready", "warn", "gate"], "type": "string"}
     "guess": {"type": "boolean"}
     "canary": {"additionalProperties": {}, "type": "object"}
-    "expect": {"minProperties": 1, "patternProperties": {"^(?:[^\\s.]+(?:\\.[^\\s.]+)*)$": {}}, "propertyNames": {}, "type": "object"}
+    "expect": {"anyOf": [{"minProperties": 1, "patternProperties": {"^(?:[^\\s.]+(?:\\.[^\\s.]+)*)$": {}}, "propertyNames": {}, "type": "object"}, {"type": "null"}]}
     "within": {"description": "a duration such as 1m30s", "pattern": "^(([0-9]{1,9}(?:\\.[0-9]{1,9})?)(ms|s|m|h)){1,4}$", "type": "string"}
     "resource": {"anyOf": [{"description": "a plural in lower case, as in tasks", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?)$", "type": "string"}, {"type": "null"}]}
     "namespace": {"anyOf": [{"description": "a name, or \"*\" for none", "pattern": "^(?:[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?|\\*)$", "type": "string"}, {"type": "null"}]}

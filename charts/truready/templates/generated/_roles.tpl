@@ -208,6 +208,14 @@
       "names" (list)
       "namespaces" (or (dig "namespace" "" $check) $home)) }}
   {{- end }}
+  {{- if (not (dig "expect" "" $check)) }}
+    {{- include "truready.rule" (dict
+      "verbs" (list "get" "create" "patch")
+      "resource" "configmaps"
+      "url" ""
+      "names" (list "truready-baselines")
+      "namespaces" $home) }}
+  {{- end }}
 {{- end }}
   {{- if (or (or (dig "lease" "" $check) (and (dig "webhook" "" $check) (not (dig "tls" "" $check)))) (or (regexMatch "^gate$" (print (dig "onFailure" "" $check))) (or (dig "progress" "" $check) (or (dig "objects" "" $check) (dig "finalizer" "" $check))))) }}
     {{- include "truready.rule" (dict

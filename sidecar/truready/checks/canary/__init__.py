@@ -1,15 +1,29 @@
 """`canary`: in a trial, has the controller do one piece of real work, and clean up after it."""
 
+import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue, field_validator
 
+from truready.core.judge.canary import NAME_PREFIX
 from truready.core.policy.check import Check
-from truready.core.policy.rules import HOME, LEASE, Rule, digest, either, key, lower, replaced, text
+from truready.core.policy.rules import (
+    HOME,
+    LEASE,
+    Rule,
+    digest,
+    either,
+    key,
+    lower,
+    replaced,
+    text,
+    unset,
+)
 from truready.core.policy.values import LABEL, OBJECT_NAME, Duration, FieldPath, like
 from truready.runtime.jobs import Context, Job
+from truready.runtime.judging import BASELINE_RULE
 
 _KIND = key("canary", "kind")
 _STEM = replaced("(s|x|ch|sh)$", "${1}e", replaced("([^aeiou])y$", "${1}ie", lower(_KIND)))
@@ -17,7 +31,7 @@ _PLURAL = either(key("resource"), text(_STEM, "s"))
 _RESOURCE = text(_PLURAL, ".", replaced("/?[^/]*$", "", key("canary", "apiVersion")))
 _PLACE = either(key("namespace"), HOME)
 _KEY = digest(text(HOME, "/", LEASE, "/", either(key("name"), text("canary/", _KIND))))
-_PREFIX = text("truready-canary-", _KEY, "-")
+_PREFIX = text(NAME_PREFIX, _KEY, "-")
 
 
 class CanaryCheck(Check):
@@ -25,10 +39,14 @@ class CanaryCheck(Check):
 
     kind = "canary"
     asks_api = True
-    rules = (Rule(["create", "get", "list", "delete"], _RESOURCE, namespaces=_PLACE),)
+    rules = (
+        Rule(["create", "get", "list", "delete"], _RESOURCE, namespaces=_PLACE),
+        dataclasses.replace(BASELINE_RULE, when=unset(key("expect"))),
+    )
 
     canary: dict[str, JsonValue]
-    expect: Annotated[dict[FieldPath, JsonValue], Field(min_length=1)]
+    #: With none, the old revision handles the canary first, and the new one must get as far.
+    expect: Annotated[dict[FieldPath, JsonValue], Field(min_length=1)] | None = None
     within: Duration = 60.0
     #: The plural, if it is not the kind's usual English one.
     resource: Annotated[str, like(LABEL, "a plural in lower case, as in tasks")] | None = None
@@ -56,7 +74,12 @@ class CanaryCheck(Check):
 
     @property
     def trial_time(self) -> float:
-        return self.within
+        """The new revision gets twice as long as the old one has needed."""
+        return 2 * self.within if self.needs_example else self.within
+
+    @property
+    def needs_example(self) -> bool:
+        return self.expect is None
 
     @property
     def plural(self) -> str:

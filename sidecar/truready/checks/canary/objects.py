@@ -34,11 +34,12 @@ class Canaries:
         (scope,) = scopes([check.namespace or home], home)
         self.path = resource_path(str(check.canary["apiVersion"]), check.plural, scope)
         self._prefix = check.prefix(home, lease)
-        self._made: Json = {}
+        #: The last one, as it was created.
+        self.made: Json = {}
 
     @property
     def name(self) -> str:
-        return str(self._made["metadata"]["name"])
+        return str(self.made["metadata"]["name"])
 
     async def rehearse(self) -> None:
         await self._present()
@@ -56,21 +57,25 @@ class Canaries:
                 await self._delete(found)
         return stuck
 
-    async def create(self) -> str:
-        await self.sweep()
-        if len(stuck := await self.sweep()) >= _MOST_LEFTOVERS:
+    async def create(self, *, spares_others: bool = False) -> str:
+        await self.sweep(only_own=spares_others)
+        if len(stuck := await self.sweep(only_own=spares_others)) >= _MOST_LEFTOVERS:
             return f"earlier ones have not gone; remove {', '.join(stuck)}"
-        self._made = await self._api.request("POST", self.path, self._object())
+        self.made = await self._api.request("POST", self.path, self._object())
         return ""
+
+    async def has_others(self) -> bool:
+        """Whether another pod has a canary that it has not yet deleted."""
+        metas = (found["metadata"] for found in await self._present())
+        live = (meta for meta in metas if "deletionTimestamp" not in meta)
+        return any(meta.get("annotations", {}).get(MAKER) != self._pod for meta in live)
 
     async def read(self) -> Json | None:
         found = await self._get(self.name)
-        return (
-            found if found and found["metadata"]["uid"] == self._made["metadata"]["uid"] else None
-        )
+        return found if found and found["metadata"]["uid"] == self.made["metadata"]["uid"] else None
 
     async def delete(self) -> str:
-        await self._delete(self._made)
+        await self._delete(self.made)
         return ""
 
     async def remains(self) -> str:

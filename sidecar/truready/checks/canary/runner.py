@@ -1,19 +1,25 @@
-"""Runs a canary in each trial."""
+"""Runs a canary in each trial. One with no `expect` is first given to the old revision."""
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from http import HTTPStatus
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from truready.checks.canary import CanaryCheck
+from truready.checks.canary.attempts import Attempt, explain
 from truready.checks.canary.objects import Canaries
 from truready.core.election.handover import HandoverStatus, TrialStatus
-from truready.core.events import Checked, Finding, Outcome, passing
-from truready.core.work.expectation import unmet
+from truready.core.events import (
+    UNUSABLE_CANARY_CODE,
+    Checked,
+    ExampleSeen,
+    Finding,
+    Outcome,
+    passing,
+)
 from truready.runtime.jobs import RETRY, Context, Job, api_finding, pause, run_until
 from truready_controller.kube.errors import ApiError, Unanswered
 
-_POLL = 0.3
 _IDLE = Finding(Outcome.IDLE, "AwaitingTrial", "it runs in a trial")
 
 
@@ -30,21 +36,23 @@ class _Runner:
         self._check, self._store = check, context.store
         self._objects = Canaries(check, context, context.store.lease.name)
         self._turn = asyncio.Lock()
-        self._waiting_for = ""
 
     async def run(self) -> None:
         last: float | None = None
 
         def due() -> TrialStatus | None:
             trial = self._handover.trial
+            if self._check.needs_example and not self._handover.needs_proof:
+                return None
             return (
                 trial if trial and trial.began != last and trial.holder and trial.working else None
             )
 
         with contextlib.suppress(ApiError):
             await self._objects.sweep(only_own=True)
+        prepare = self._take_examples if self._check.needs_example else self._rehearse
         while True:
-            await run_until(self._store, due, self._rehearse())
+            await run_until(self._store, due, prepare())
             async with self._turn:
                 if trial := due():
                     last = trial.began
@@ -81,10 +89,28 @@ class _Runner:
                 if isinstance(error, Unanswered) and not error.detail:
                     self._post(api_finding(error, "rehearse the canary"))
                 else:
-                    self._post(Finding(Outcome.REFUSED, "CanaryRefused", self._explain(error)))
+                    self._post(
+                        Finding(Outcome.REFUSED, "CanaryRefused", explain(error, self._objects))
+                    )
                 await pause(RETRY)
         self._post(_IDLE)
         await asyncio.Future()
+
+    async def _take_examples(self) -> None:
+        """Give the canary to the old revision, whenever the judge wants to see that."""
+        store, name = self._store, self._check.name
+        assert store.judge
+        is_wanted = partial(store.judge.wants_example, name)
+
+        async def take() -> None:
+            store.post(ExampleSeen(name, await Attempt(self._check, self._objects).as_example()))
+
+        self._post(_IDLE)
+        while True:
+            await store.upon(is_wanted)
+            await run_until(store, lambda: not is_wanted(), take())
+            with contextlib.suppress(ApiError):
+                await self._objects.sweep(only_own=True)
 
     async def _run_in(self, trial: TrialStatus) -> None:
         def interrupted() -> bool:
@@ -106,41 +132,16 @@ class _Runner:
             await self._objects.sweep(only_own=True)
 
     async def _try(self) -> Finding:
-        objects, kind = self._objects, self._check.subject
-        try:
-            async with asyncio.timeout(self._check.within):
-                await self._until(f"no {kind} could be created", objects.create)
-                subject = f"the {kind} {objects.name}"
-                await self._until(f"{subject} was not handled", self._expectation)
-                await self._until(f"{subject} could not be deleted", objects.delete)
-                await self._until(f"{subject} was deleted but did not go", objects.remains)
-        except TimeoutError:
-            return Finding(
-                Outcome.BROKEN,
-                "CanaryFailed",
-                f"within {self._check.within:g}s, {self._waiting_for}",
-            )
-        return passing()
-
-    async def _expectation(self) -> str:
-        return unmet(await self._objects.read(), self._check.expect)
-
-    async def _until(self, failure: str, obstacle: Callable[[], Awaitable[str]]) -> None:
-        """Repeat a step until it returns no obstacle."""
-        self._waiting_for = failure
-        while True:
-            try:
-                if not (cause := await obstacle()):
-                    return
-            except ApiError as error:  # a webhook of this very controller may not be serving yet
-                cause = self._explain(error)
-            self._waiting_for = f"{failure}: {cause}"
-            await pause(_POLL)
-
-    def _explain(self, error: ApiError) -> str:
-        if error.status == HTTPStatus.NOT_FOUND:
-            return f"the API has no {self._objects.path}; check `resource` and `namespace`"
-        return error.detail or str(error)
+        check, attempt = self._check, Attempt(self._check, self._objects)
+        example = self._store.judge.example(check.name) if self._store.judge else None
+        if check.expect:
+            failure = await attempt.expecting(check.expect)
+        elif example and not example.problem:
+            failure = await attempt.following(example)
+        else:
+            why = f"did not finish it: {example.problem}" if example else "had no turn at it"
+            return Finding(Outcome.PASS, UNUSABLE_CANARY_CODE, f"the old revision {why}")
+        return Finding(Outcome.BROKEN, "CanaryFailed", failure) if failure else passing()
 
     def _post(self, finding: Finding) -> None:
         self._store.post(Checked(self._check.name, finding))

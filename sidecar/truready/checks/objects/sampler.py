@@ -13,6 +13,7 @@ from truready.core.coverage import Coverage, listed
 from truready.core.events import Checked, Finding, Outcome, passing
 from truready.core.evidence import Item, Look
 from truready.core.judge import items
+from truready.core.judge.canary import NAME_PREFIX
 from truready.core.work.kinds import USUAL_CHILDREN
 from truready.core.workload import selector_of
 from truready.runtime.jobs import RETRY, Context, Job, pause
@@ -83,6 +84,7 @@ class _Sampler:
             with contextlib.suppress(Refused):
                 sample, ends[_kind(resource)] = await self._children(resource, where)
                 found += sample
+        found = [item for item in found if NAME_PREFIX not in item.name]  # a canary judges itself
         self._describe(own, {item.kind for item in found} - {*own})
         judge = self._store.judge
         asked = {item.uid for item in judge.to_examine(self._check.name)} if judge else set()

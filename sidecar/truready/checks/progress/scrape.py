@@ -13,12 +13,13 @@ from truready.checks.progress import ProgressCheck
 from truready.checks.progress.finder import Finder
 from truready.checks.progress.page import ACCEPT, Page, read_page
 from truready.core.coverage import Coverage, listed
-from truready.core.events import Checked, Finding, Outcome, Restart, passing
+from truready.core.events import Checked, Finding, Outcome, Restart, StandbyCounted, passing
 from truready.core.evidence import Counts
 from truready.core.policy.values import ANY, without_query
 from truready.core.work.exposition import PageError, merged
 from truready.core.work.progress import QueueTracker
 from truready.runtime.jobs import RETRY, Context, Job, Retries, leader_job, pause
+from truready.runtime.store import Store
 
 _LONGEST_REST = 10.0
 #: While some page has queues, one that adds nothing to it is read only once in this many times.
@@ -29,6 +30,23 @@ def jobs(checks: Sequence[ProgressCheck], context: Context) -> Iterator[Job]:
     for check in checks:
         source = (_FoundPages if check.progress == ANY else _NamedPage)(check, context)
         yield leader_job(check, context.store, partial(_poll, check, context, source))
+        if context.store.judge and check.leader_only:
+            yield Job([], partial(_count_as_standby, check, context.store, source))
+
+
+async def _count_as_standby(check: ProgressCheck, store: Store, source: "_Source") -> None:
+    """Tell the judge which queues work with no election. The check itself is not concerned."""
+    judge = store.judge
+    assert judge
+    while True:
+        await store.upon(lambda: judge.awaits_term)
+        async with open_session(ACCEPT) as session:
+            rest = RETRY
+            while judge.awaits_term:
+                if (page := await source.read_all(session)) is not None:
+                    store.post(StandbyCounted(check.name, page))
+                await store.within(rest, lambda: not judge.awaits_term)
+                rest = min(1.1 * rest, _LONGEST_REST)
 
 
 async def _poll(check: ProgressCheck, context: Context, source: "_Source") -> None:
@@ -64,14 +82,25 @@ class _Source(ABC):
     @abstractmethod
     async def read(self, session: aiohttp.ClientSession, queues: QueueTracker) -> Finding: ...
 
-    async def _fetch(self, session: aiohttp.ClientSession, page: Page) -> Counts | Finding:
+    @abstractmethod
+    async def pages(self, session: aiohttp.ClientSession) -> list[Page]: ...
+
+    async def read_all(self, session: aiohttp.ClientSession) -> Counts | None:
+        """Return what all the pages count, or None unless there are some and all can be read."""
+        pages = await self.pages(session)
+        found = [await self._fetch(session, page, optional=True) for page in pages]
+        counts = [each for each in found if isinstance(each, Counts)]
+        return merged(counts) if counts and counts == found else None
+
+    async def _fetch(
+        self, session: aiohttp.ClientSession, page: Page, *, optional: bool
+    ) -> Counts | Finding:
         """Return the page's counts, or else why it cannot be read."""
         check, subject, counts = self._check, without_query(page.url), Counts()
         subject = subject if check.progress == ANY else check.subject
 
         async def fetch() -> Finding:
             nonlocal counts
-            optional = check.optional or check.progress == ANY
             try:
                 counts = await read_page(session, page, check.metrics, optional=optional)
             except PageError as error:
@@ -101,8 +130,12 @@ class _NamedPage(_Source):
         super().__init__(check, context)
         self._page = Page(in_pod(check.progress, context.pod), check.needs_token)
 
+    async def pages(self, session: aiohttp.ClientSession) -> list[Page]:
+        return [self._page]
+
     async def read(self, session: aiohttp.ClientSession, queues: QueueTracker) -> Finding:
-        found, subject = await self._fetch(session, self._page), self._check.subject
+        subject = self._check.subject
+        found = await self._fetch(session, self._page, optional=self._check.optional)
         if isinstance(found, Finding):
             self._note_gap(found.reason)
             return found
@@ -117,8 +150,11 @@ class _FoundPages(_Source):
         self._telling: set[str] = set()
         self._has_had_queues = False
 
+    async def pages(self, session: aiohttp.ClientSession) -> list[Page]:
+        return await self._finder.pages(session)
+
     async def read(self, session: aiohttp.ClientSession, queues: QueueTracker) -> Finding:
-        pages, counts, telling = await self._finder.pages(session), Counts(), set[str]()
+        pages, counts, telling = await self.pages(session), Counts(), set[str]()
         if lost := self._telling - {page.url for page in pages}:
             self._telling = set()
             reason = f"nothing listens at {without_query(min(lost))} any longer"
@@ -126,7 +162,7 @@ class _FoundPages(_Source):
         reads_all = not (self._has_had_queues and self._telling) or self._readings % _SELDOM == 0
         self._readings, why_none = self._readings + 1, ""
         for page in (page for page in pages if reads_all or page.url in self._telling):
-            found = await self._fetch(session, page)
+            found = await self._fetch(session, page, optional=True)
             if isinstance(found, Finding):
                 if page.url in self._telling:  # without it, the counters would seem to fall
                     return found

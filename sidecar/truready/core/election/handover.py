@@ -641,7 +641,7 @@ class Handover:
             probation = self._times.limits(lease.duration).probation
             reason = f"it leads on trial, and must pass every check for {probation.longest:g}s"
             if self._times.has_queues and probation.shortest < probation.longest:
-                reason += ", or until every queue has completed work"
+                reason += ", or less if its queues show work"
             return Failure("OnTrial", reason)
         if self._refusal:
             return self._refusal

@@ -10,7 +10,7 @@ from truready.core.election.handover import Handover
 from truready.core.election.lease import LeaseView
 from truready.core.election.release import EarlyRelease
 from truready.core.election.trial import Health, OnTrial
-from truready.core.events import Event, Finding, Outcome
+from truready.core.events import UNUSABLE_CANARY_CODE, Event, Finding, Outcome
 from truready.core.health.checkpoint import Checkpoint
 from truready.core.health.tracker import CheckTracker
 from truready.core.judgement import Advice
@@ -180,6 +180,8 @@ class Leadership:
                 self.lease.why_unseen = Failure(why.code, why.reason)
             case events.ControllerGone():
                 self._rule.controller_ended()
+            case events.StandbyCounted():
+                return False
             case events.SwitchSeen(until):
                 self._is_suspended = bool(until)
         if self.handover:
@@ -208,13 +210,21 @@ class Leadership:
 
     @property
     def has_canary_passed(self) -> bool:
-        return any(tracker.outcome is Outcome.PASS for tracker in self._canaries)
+        return any(finding.code != UNUSABLE_CANARY_CODE for finding in self._canaries_passed)
+
+    @property
+    def unusable_canaries(self) -> tuple[str, ...]:
+        """For each canary that passes only because it cannot be judged: why."""
+        return tuple(f.reason for f in self._canaries_passed if f.code == UNUSABLE_CANARY_CODE)
+
+    @property
+    def _canaries_passed(self) -> list[Finding]:
+        return [t.finding for t in self._canaries if t.finding and t.outcome is Outcome.PASS]
 
     @property
     def is_well(self) -> bool:
-        """Whether every check passes that a leader must pass, the canaries too."""
-        counts = bool(self.handover and self.handover.needs_proof) and not self._is_suspended
-        return not any(t.result.blocks for t in self._checks + self._canaries * counts)
+        """Whether the controller passes its checks. Its probation runs while a canary does."""
+        return not any(tracker.result.blocks for tracker in self._checks)
 
     def advance(
         self,

@@ -186,7 +186,7 @@ class TrialTimes:
         self.has_queues = any(check.kind == "progress" for check in policy.checks)
         self.has_evidence = any(
             is_evidence(check.kind, leader_only=check.leader_only, on_failure=check.on_failure)
-            or (check.trial_time and check.on_failure != "warn")
+            or (check.trial_time and check.on_failure != "warn" and not check.needs_example)
             for check in policy.checks
         )
 

@@ -23,6 +23,8 @@ All that the judge needs to resume is its *case*, which is stored in the API.
 | when a deletion is stuck | `deletions.py` |
 | how those four share the looks at one check's objects | `objects.py` |
 | how a term's queues are compared | `term.py`, `first_pass.py` and `baselines.py` |
+| what shows that a leader's caches have synced | `cache_sync.py` |
+| how far a canary must get | `canary.py` |
 | what the old revision's answer means | `control.py` |
 | the stored case | `case.py` |
 """

@@ -51,7 +51,7 @@ def _bounded(counts: Counts) -> Counts:
     queues = {name: counts.queues[name] for name in kept}
     if rest := [counts.queues[name] for name in names if name not in queues]:
         queues[_OTHER_QUEUES] = added(rest)
-    return replace(counts, queues=queues, reads=None, forbidden=0.0)
+    return replace(counts, queues=queues, forbidden=0.0)
 
 
 def writes_in(rights: Collection[str]) -> tuple[str, ...]:

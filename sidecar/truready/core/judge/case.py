@@ -8,7 +8,7 @@ from functools import cache
 
 from pydantic import TypeAdapter
 
-from truready.core.evidence import Look
+from truready.core.evidence import Example, Look
 from truready.core.judge.first_pass import Pass
 from truready.core.judge.setting import by_kind
 from truready.core.judgement import Judgement, Suspicion
@@ -30,6 +30,8 @@ class Case:
     serial: int = 0
     #: By check: the objects before the revision led. They are dropped once it has passed.
     pictures: Mapping[str, Look] = field(default_factory=dict)
+    #: By check: how the old revision has handled a canary that has no `expect`.
+    examples: Mapping[str, Example] = field(default_factory=dict)
     #: When the release, or its next try, began. 0 if that is not known.
     released: float = 0.0
     #: Some picture was taken only when the revision was leading already.

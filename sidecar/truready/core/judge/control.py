@@ -12,7 +12,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from truready.core.evidence import FIRST_PASS, Baseline, Stage
-from truready.core.judge import first_pass
+from truready.core.judge import first_pass, result
 from truready.core.judge.case import Case
 from truready.core.judge.objects import ObjectsWatch
 from truready.core.judge.term import Term
@@ -52,7 +52,7 @@ class Control:
         for fresh in (each for each in record if each.revision in old):
             is_whole = fresh.first.seconds >= FIRST_PASS and fresh.term not in case.known_terms
             if case.bad_pass and is_whole and self._queues is Answer.PENDING:
-                term = Term(case.term, 0.0, None, is_elected=True)
+                term = Term(case.term, 0.0, is_elected=True)
                 term.has_control, term.objects = True, case.objects
                 is_worse = any(term.faults(case.bad_pass, fresh, first_pass.GROSS))
                 self._queues = Answer.CONFIRMED if is_worse else Answer.CLEARED
@@ -76,6 +76,9 @@ class Control:
         if case.is_confirmed or is_blamed or self.answer is Answer.CONFIRMED:
             self.answer = Answer.CONFIRMED
             return replace(case, is_confirmed=True)
+        if self.answer is Answer.CLEARED and is_tried and not case.is_held:
+            keys = (result.key_of(each) for each in case.suspicions if result.may_recur(each))
+            return replace(case, excused=tuple(sorted({*case.excused, *keys})))
         return replace(case, is_held=True) if self.answer is Answer.HELD else case
 
     def _answer_to(self, suspicion: Suspicion, case: Case, *, is_tried: bool) -> Answer:

@@ -95,7 +95,7 @@ class PassCounter:
 
     def take(self, page: Counts, seconds: float) -> None:
         """`seconds` is the age of the term."""
-        counted = (*_values(total(page)), page.refusals or 0, page.conflicts, page.reads or 0)
+        counted = (*_values(total(page)), page.refusals or 0, page.conflicts)
         if not all(map(math.isfinite, counted)):
             return
         if total(page).done < total(self._origin).done:  # it is a new process after all
@@ -105,7 +105,7 @@ class PassCounter:
             name: replace(new, running=max(new.running, last.queues.get(name, new).running))
             for name, new in counts.queues.items()
         }
-        self._history.append(replace(counts, queues=queues, seconds=seconds, reads=page.reads))
+        self._history.append(replace(counts, queues=queues, seconds=seconds))
         while self._history[1].seconds <= seconds - _LASTING:
             self._history.popleft()
         if self._gap:
@@ -137,15 +137,6 @@ class PassCounter:
         """Whether work has been waiting at every reading of the last `_PACE` seconds."""
         start = max(self.counts.seconds - _PACE, 0)
         return all(total(each).depth > 0 for each in self._history if each.seconds > start)
-
-    @property
-    def has_stopped_reading(self) -> bool:
-        """Whether every cache has synced, as far as client-go's requests show that.
-
-        One that cannot sync is refused, or asks for its missing kind again every 10 s.
-        """
-        reads = {counts.reads for counts in self._history}
-        return len(reads) == 1 and None not in reads and bool(self.counts.queues)
 
     def _last(self, seconds: float) -> Counts:
         earlier = [c for c in self._history if c.seconds <= self.counts.seconds - seconds]

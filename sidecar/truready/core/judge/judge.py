@@ -1,11 +1,21 @@
 """The judge: follows one rollout from its picture to its result, and through any control."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from truready.core import events
-from truready.core.evidence import FIRST_PASS, Baseline, Counts, Errand, Item, Look, Stage, Summary
+from truready.core.evidence import (
+    FIRST_PASS,
+    Baseline,
+    Counts,
+    Errand,
+    Example,
+    Item,
+    Look,
+    Stage,
+    Summary,
+)
 from truready.core.judge import first_pass, result
 from truready.core.judge.case import Case, parse
 from truready.core.judge.control import Control
@@ -31,9 +41,20 @@ _LONGEST_PRELUDE = 300.0
 class Judge:
     """Call `take` with each event of a batch, and then `advance`."""
 
-    def __init__(self, revision: str, checks: Mapping[str, Patience], *, stores: bool) -> None:
-        """`checks` are those that look at objects. Only a policy that compares `stores` a case."""
+    def __init__(
+        self,
+        revision: str,
+        checks: Mapping[str, Patience],
+        canaries: Collection[str],
+        *,
+        stores: bool,
+    ) -> None:
+        """`checks` are those that look at objects, and `canaries` those that need an example.
+
+        Only a policy that compares `stores` a case.
+        """
         self._revision, self._checks, self._stores = revision, checks, stores
+        self._canaries = canaries
         self._now, self._situation = 0.0, Situation()
         #: None until the stored one has been read.
         self._case: Case | None = None
@@ -46,6 +67,8 @@ class Judge:
         #: By check: since when it has been asked for a picture, and whether its last look failed.
         self._asked_since: dict[str, float] = {}
         self._unanswered: set[str] = set()
+        #: By check: its last two pages from before a term. The last may be from just after a win.
+        self._standby_pages: dict[str, list[Counts]] = {}
         # The present term, or the last one.
         self._term: Term | None = None
         self._pages: dict[str, Counts] = {}
@@ -71,6 +94,11 @@ class Judge:
                 self._see_record(event, now)
             case events.ObjectsSeen() if event.errand == self.errand:
                 self._see_objects(event, now)
+            case events.StandbyCounted(name, page) if self.awaits_term:
+                self._standby_pages[name] = [*self._standby_pages.get(name, [])[-1:], page]
+                return False
+            case events.ExampleSeen(name, example) if self._case and self.wants_example(name):
+                self._keep(replace(self._case, examples={**self._case.examples, name: example}))
             case events.BaselineStored(stored):
                 self._summed_up = stored
             case events.CaseStored(serial):
@@ -84,6 +112,8 @@ class Judge:
         if situation.term and situation.term != before.term:
             self._begin_term(now)
         self._follow_interruptions(before, now)
+        if before.shares_the_work and self._has_objects:
+            self._resumed_at = now
         if not (situation.term and situation.is_well) or situation.process != before.process:
             self.well_since = None
         if situation.term and situation.is_well and self.well_since is None:
@@ -112,7 +142,7 @@ class Judge:
             return Errand(Stage.START, objects=False)
         if self._has_failed:
             return self._errand_after_failure(case)
-        if term and not self._shares_the_work:
+        if term and not situation.shares_the_work:
             is_due = self._is_open or term.record is None
             # Another pod may have stored the picture, so the case is read before any object.
             has_read = self._read_for == Errand(Stage.TERM, self._number)
@@ -125,6 +155,21 @@ class Judge:
             is_near = situation.is_elected and situation.has_older and situation.is_well
             is_due = is_near or self._lacks_a_picture or bool(term and term.record is None)
         return Errand(Stage.BEFORE, self._number, not case.term) if is_due else None
+
+    @property
+    def awaits_term(self) -> bool:
+        """Whether this pod is soon to lead, and will then be judged."""
+        errand = self.errand
+        return bool(errand and errand.stage is Stage.BEFORE and not self._situation.term)
+
+    def wants_example(self, canary: str) -> bool:
+        """Whether the old revision should now be given this check's canary."""
+        situation, is_read = self._situation, self._read_for == self.errand
+        is_due = self.awaits_term and is_read and situation.needs_proof and situation.old_term
+        return bool(is_due and not self.example(canary))
+
+    def example(self, canary: str) -> Example | None:
+        return self._case.examples.get(canary) if self._case else None
 
     def to_examine(self, check: str) -> Sequence[Item]:
         """Return the children whose pods the check's next look should read."""
@@ -191,11 +236,17 @@ class Judge:
         return bool(self._case and self._checks.keys() - self._case.pictures.keys())
 
     @property
+    def _has_objects(self) -> bool:
+        return bool(self._case and any(look.objects for look in self._case.pictures.values()))
+
+    @property
     def _is_prepared(self) -> bool:
         case, errand = self._case, self.errand
         if not self._stores:
             return not (case and case.has_failed)
         if not (case and errand and errand.stage is Stage.BEFORE and self._read_for == errand):
+            return False
+        if any(map(self.wants_example, self._canaries)):
             return False
         awaited = self._checks.keys() - case.pictures.keys() if errand.objects else ()
         waits = (self._now - self._asked_since.get(name, self._now) for name in awaited)
@@ -217,7 +268,10 @@ class Judge:
         elif situation.is_on_trial:
             return
         elif situation.has_failed and not case.has_failed:
-            self._keep(replace(case, has_failed=True))
+            self._case = replace(case, has_failed=True)
+            # Another pod of the revision must not overwrite what the trial's own pod has stored.
+            if self._term and self._term.name == case.term:
+                self._keep(self._case)
             self._watch_afresh()
         elif case.has_failed and not situation.has_failed:
             was_tried = situation.needs_proof or not case.suspicions
@@ -231,16 +285,9 @@ class Judge:
 
     def _try_again(self, case: Case) -> None:
         """The next trial has a new picture, in which what broke by itself is broken already."""
-        excused = set(case.excused)
-        if (
-            self._control.answer is Answer.CLEARED
-            and not case.is_held
-            and self._situation.needs_proof
-        ):
-            excused |= {result.key_of(each) for each in case.suspicions if result.may_recur(each)}
         pictures = {} if self._situation.needs_proof else case.pictures
         self._open_case(fresh := case.successor(case.revision, case.rollout))
-        self._keep(replace(fresh, pictures=pictures, excused=tuple(sorted(excused))))
+        self._keep(replace(fresh, pictures=pictures, excused=case.excused))
         if term := self._present:
             term.counter.excuse_errors(since=0.0)
 
@@ -253,7 +300,7 @@ class Judge:
     def _see_record(self, read: events.RecordRead, now: float) -> None:
         is_first, self._read_for = self._read_for != read.errand, read.errand
         self.earlier_writes = frozenset(write for each in read.record for write in each.writes)
-        if is_first:
+        if is_first or self._has_failed:
             self._resume(parse(read.case), read.wall)
         assert self._case
         case, term = self._case, self._present
@@ -279,7 +326,11 @@ class Judge:
         if stored and stored.revision == self._revision and stored.rollout.counts_for(rollout):
             is_later = own and stored.term and not own.term and stored.serial >= own.serial
             if not own or is_later or stored.serial > own.serial:
-                self._case, self._stored_serial, self._control = stored, stored.serial, Control()
+                is_same = own and (own.term, own.suspicions) == (stored.term, stored.suspicions)
+                self._control = self._control if is_same else Control()
+                has_failed = stored.has_failed or bool(own and own.has_failed and is_same)
+                self._case = replace(stored, has_failed=has_failed)
+                self._stored_serial = stored.serial
         else:
             fresh = Case(self._revision, rollout, released=self._situation.began)
             self._case = (own or fresh).after(stored, wall)
@@ -289,11 +340,6 @@ class Judge:
     @property
     def _present(self) -> Term | None:
         return self._term if self._term and self._term.name == self._situation.term else None
-
-    @property
-    def _shares_the_work(self) -> bool:
-        """With no election, what is done while an old pod runs may be that pod's work."""
-        return self._situation.has_older and not self._situation.is_elected
 
     @property
     def _is_tried_anew(self) -> bool:
@@ -313,8 +359,11 @@ class Judge:
         last, name = self._term, self._situation.term
         is_same = last and last.name.partition(" ")[0] == name.partition(" ")[0]
         origin = last.counter.page if last and is_same else None
-        self._term = Term(name, now, origin, is_elected=self._situation.is_elected)
-        self._pages, self._summed_up, self.well_since = {}, Summary(), None
+        earlier = [pages[0] for pages in self._standby_pages.values()]
+        standby = merged(earlier) if len(earlier) == len(self._situation.queues) else None
+        self._term = Term(name, now, origin, standby, is_elected=self._situation.is_elected)
+        self._pages, self._standby_pages = {}, {}
+        self._summed_up, self.well_since = Summary(), None
         self._watch_afresh()
 
     def _begin_watch(self, case: Case, term: Term, read: events.RecordRead, now: float) -> None:
@@ -412,7 +461,7 @@ class Judge:
             return result.of_webhook(situation.webhook, self._now - self._webhook_since)
         if case and case.judgement and (case.has_passed or not self._is_tried_anew):
             return case.judgement
-        if self._shares_the_work:
+        if situation.shares_the_work:
             return result.waiting("the old pods still work beside it")
         if not term:
             return result.waiting("it does not lead")
@@ -437,13 +486,17 @@ class Judge:
             return result.leader_interrupted()
         until = min(situation.led_until, self._now)
         well_for = None if self.well_since is None else until - self.well_since
-        return result.of_leader(
-            situation.settling, situation.queues, well_for, until - self._resumed_at
-        )
+        settling = situation.settling
+        # A canary is evidence of work. And a first install has no old revision to keep.
+        if situation.has_canary_passed or (situation.rollout and situation.rollout.is_first):
+            settling = settling.shortened()
+        return result.of_leader(settling, situation.queues, well_for, until - self._resumed_at)
 
     def _observations(self, case: Case, term: Term) -> Iterator[Observation]:
         if self._situation.has_canary_passed:
             yield Observation("new work", Seen.PASSED, "its canary was finished", is_work=True)
+        for why in self._situation.unusable_canaries:
+            yield Observation("canary", Seen.NOTHING, f"its canary shows nothing, since {why}")
         for name in self._checks:
             watch = None if name in self._unanswered else self._watches.get(name)
             yield from result.of_objects(

@@ -224,7 +224,10 @@ class NewWork:
             were = verb(len(works), "was", "were")
             text = f"{counted(len(works), kind, 'new or changed')} {were} not seen to finish"
             has_had_time = any(self._seconds - work.arrived >= BIRTH for work in works)
-            seen = Seen.INCONCLUSIVE if has_had_time else Seen.NOTHING
+            # Where objects take longer than a trial, only those that came before it can finish.
+            is_slow = Step.GOOD not in self._usual_in(kind, "")
+            is_expected = is_slow and any(item.kind == kind for item in self._completed.values())
+            seen = Seen.INCONCLUSIVE if has_had_time and not is_expected else Seen.NOTHING
             yield Observation(SIGNAL, seen, f"{text} {named([work.item for work in works])}")
 
     def _is_awaited(self, work: _Work, works: Sequence[_Work]) -> bool:

@@ -49,7 +49,7 @@ def of_leader(
         return Observation(_LEADER, Seen.PASSED, "")
     if settling.is_stuck(well_for, queues):
         return Observation(_LEADER, Seen.WATCHING, "one of its queues has not moved yet")
-    return Observation(_LEADER, Seen.WATCHING, f"{_MUST_LAST} {settling.longest:g}s")
+    return Observation(_LEADER, Seen.WATCHING, f"{_MUST_LAST} {settling.without_work:g}s")
 
 
 def of_objects(

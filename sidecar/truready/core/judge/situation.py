@@ -35,6 +35,8 @@ class Situation:
     #: The last reading of each `progress` check.
     queues: tuple[Queues | None, ...] = ()
     has_canary_passed: bool = False
+    #: For each canary that the old revision has not finished: why.
+    unusable_canaries: tuple[str, ...] = ()
     #: How a webhook does worse than the old pods', while that holds this pod back.
     webhook: Failure | None = None
     # With a handover.
@@ -51,3 +53,8 @@ class Situation:
     has_failed: bool = False
     #: The term of the old pod that leads, if one does.
     old_term: str = ""
+
+    @property
+    def shares_the_work(self) -> bool:
+        """With no election, what is done while an old pod runs may be that pod's work."""
+        return self.has_older and not self.is_elected

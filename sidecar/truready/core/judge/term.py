@@ -6,6 +6,7 @@ from dataclasses import replace
 from truready.core.events import RecordRead
 from truready.core.evidence import FIRST_PASS, LONGEST_WATCH, Baseline, Counts, Reading, Row
 from truready.core.judge import baselines, first_pass
+from truready.core.judge.cache_sync import CacheSync
 from truready.core.judge.first_pass import Margin, Pass, PassCounter
 from truready.core.judge.situation import Situation
 from truready.core.judgement import Observation, Seen, Suspicion
@@ -18,14 +19,25 @@ _LAST_READING = 10.0
 
 
 class Term:
-    """`origin` is the last metrics page of this process's earlier term, if it had one."""
+    """`origin` is the last metrics page of this process's earlier term, if it had one.
 
-    def __init__(self, name: str, now: float, origin: Counts | None, *, is_elected: bool) -> None:
+    `standby` is a page from just before this term, if one was read.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        now: float,
+        origin: Counts | None = None,
+        standby: Counts | None = None,
+        *,
+        is_elected: bool,
+    ) -> None:
         self.name, self.began, self._is_elected = name, now, is_elected
         self.counter = PassCounter(origin)
         #: Its first pass, once that is over.
         self.first: Counts | None = None
-        self.has_synced = False
+        self._cache_sync = CacheSync(standby)
         # What the API said at its start.
         self.record: tuple[Baseline, ...] | None = None
         self.rights: frozenset[str] | None = None
@@ -76,9 +88,13 @@ class Term:
         if is_first_work and not self._is_elected and now - self.began < LONGEST_WATCH:
             self.began, self.counter, self.first = now, PassCounter(), None
         self.counter.take(page, now - self.began)
-        self.has_synced |= self.counter.has_stopped_reading
+        self._cache_sync.take(page, now - self.began)
         if self.first is None and self.counter.counts.seconds >= FIRST_PASS:
             self.first = self.counter.counts
+
+    @property
+    def has_synced(self) -> bool:
+        return self._cache_sync.is_shown(self.baseline)
 
     @property
     def has_backlog(self) -> bool:

@@ -57,6 +57,11 @@ class Check(Section):
         return 0.0
 
     @property
+    def needs_example(self) -> bool:
+        """Whether the old revision must first show what the right result is."""
+        return False
+
+    @property
     def patience(self) -> tuple[float, int] | None:
         """If its objects are judged: how long work may wait, and how many stuck deletions fail."""
         return None

@@ -37,7 +37,7 @@ class Policy:
     @property
     def compares(self) -> bool:
         """Whether a release's work is compared with the old revision's."""
-        return any(check.kind == "progress" or check.patience for check in self.checks)
+        return any(c.kind == "progress" or c.patience or c.needs_example for c in self.checks)
 
     @property
     def asks_old_pods(self) -> bool:

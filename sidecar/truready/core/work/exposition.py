@@ -77,7 +77,9 @@ _KNOWN = {
         "client_go_request_total",
     ],
     "reads": ["rest_client_requests_total"],
+    "workers": [f"{_FLYTE}free_workers_count"],
 }
+_NOT_BY_QUEUE = ("answers", "reads", "workers")
 _STATUS_LABELS = ("code", "status_code", "http_response_status_code")
 #: Outside client-go's metrics, one of these labels tells one controller's series from another's.
 _CONTROLLER_LABELS = ("controller", "controller_name", "kind")
@@ -145,7 +147,12 @@ class QueueReader:
         conflicts = answers["409"].total if "409" in answers else 0.0
         counts = Counts(queues, refusals if answers else None, conflicts)
         forbidden = answers["403"].total if "403" in answers else 0.0
-        return replace(counts, reads=_reads(found["reads"]), forbidden=forbidden)
+        return replace(
+            counts,
+            failed_reads=_failed_reads(found["reads"]),
+            forbidden=forbidden,
+            has_workers=any(series.total > 0 for series in found["workers"].values()),
+        )
 
     def _series(self) -> dict[str, dict[str, "_Series"]]:
         """Return each field's series, by queue or by status."""
@@ -187,7 +194,7 @@ def merged(pages: Iterable[Counts]) -> Counts:
     pages = list(pages)
     with_answers = next((page for page in pages if page.refusals is not None), Counts())
     queues = {name: queue for page in reversed(pages) for name, queue in page.queues.items()}
-    return replace(with_answers, queues=queues)
+    return replace(with_answers, queues=queues, has_workers=any(p.has_workers for p in pages))
 
 
 def _counts_successes(errors: str) -> bool:
@@ -205,17 +212,14 @@ class _Series(NamedTuple):
         return sum(self.values)
 
 
-def _reads(requests: Mapping[str, _Series]) -> float | None:
-    """An elector reads its Lease again after each conflict, which a trial's record causes."""
-    gets = {key: series.total for key, series in requests.items() if key.startswith("GET ")}
-    if not gets or any(n and not re.fullmatch("GET (2..|304|404)", key) for key, n in gets.items()):
-        return None
-    return sum(gets.values()) - (requests["PUT 409"].total if "PUT 409" in requests else 0)
+def _failed_reads(requests: Mapping[str, _Series]) -> float | None:
+    failed = (requests[key].total for key in ("GET 403", "GET 404") if key in requests)
+    return sum(failed, 0.0) if requests else None
 
 
 def _reading(found: Mapping[str, Mapping[str, _Series]], queue: str) -> Reading:
     own = {key: series[queue] for key, series in found.items() if queue in series}
-    totals = {key: series.total for key, series in own.items() if key not in ("answers", "reads")}
+    totals = {key: series.total for key, series in own.items() if key not in _NOT_BY_QUEUE}
     succeeded = totals.pop("succeeded", None)
     if succeeded is not None or ("errors" in own and _counts_successes(own["errors"].metric)):
         totals["done"] = (succeeded or 0.0) + totals.get("errors", 0.0)

@@ -10,7 +10,7 @@ from truready.core.election.trial import TrialTimes
 from truready.core.policy.model import Policy
 from truready.manifests.inject.summary import Summary
 from truready.manifests.patch import Json
-from truready.manifests.rollout import replicas_of
+from truready.manifests.rollout import replicas_of, surge_of
 from truready_controller.durations import parse_duration
 
 #: client-go waits up to this many retry periods between two tries.
@@ -65,9 +65,9 @@ def describe(summary: Summary, spec: Json, policy: Policy, *, serves: bool) -> N
 def usual_seconds(spec: Json, policy: Policy, *, is_new: bool) -> tuple[float, float]:
     """Return the least and the most time that a good rollout needs, with images that are there."""
     for_a_pod = _QUICK_START + int(spec.get("minReadySeconds") or 0)
-    # In an upgrade, the pods after the first start once that is Available.
-    for_all = for_a_pod * (1 if is_new else min(replicas_of(spec), 2))
-    if not policy.lease:
+    # In an upgrade, the pods beyond the surge start once the first are Available.
+    for_all = for_a_pod * (1 if is_new or surge_of(spec) >= replicas_of(spec) else 2)
+    if is_new or not policy.lease:
         return for_all, for_all
     periods, times = _periods(spec["template"]["spec"]), TrialTimes(policy)
     watch = times.limits(periods.duration).probation

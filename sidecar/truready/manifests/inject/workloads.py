@@ -1,7 +1,7 @@
 """`inject` and `uninject`, over whole files of manifests."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,10 +10,10 @@ from truready.core.policy.model import Policy
 from truready.errors import InputError
 from truready.manifests import config, hooks, rollout, shape
 from truready.manifests.draft.bundle import Bundle
-from truready.manifests.draft.grants import has_own_writer
+from truready.manifests.draft.grants import grants_of, has_own_writer
 from truready.manifests.draft.servers import may_serve
 from truready.manifests.draft.subject import Subject
-from truready.manifests.inject import companions, trial_cost, undo
+from truready.manifests.inject import canaries, companions, trial_cost, undo
 from truready.manifests.inject.plan import Plan, has_sidecar, plan
 from truready.manifests.inject.summary import Summary
 from truready.manifests.options import POLICY, Options, annotations_of, choose
@@ -39,6 +39,8 @@ class Request:
     is_saved: bool = False
     #: The caller is `truready helm`, which sets the rollout's timeout and keeps old config.
     is_managed: bool = False
+    #: The checks that --canary adds.
+    canaries: Sequence[Json] = ()
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,21 @@ class Injection:
     def leave(self, manifest: Manifest, cause: str) -> None:
         self.lines.append(one_line(f"{label_of(manifest)}: left as it is, since {cause}."))
 
-    def add(self, stream: Stream, manifest: Manifest, order: Order) -> None:
+    def add_all(self, orders: Sequence[tuple[Stream, Manifest, Order]], bundle: Bundle) -> None:
+        """`bundle` has the release's CRDs and Roles, which show whose a canary is."""
+        policies = {}
+        if self._request.canaries and orders:
+            candidates = {
+                label_of(manifest): _candidate(manifest, order, bundle)
+                for _, manifest, order in orders
+            }
+            policies = canaries.with_canaries(candidates, self._request.canaries, bundle)
+        for stream, manifest, order in orders:
+            with manifest.blamed():
+                policy = policies.get(label_of(manifest), order.policy)
+                self._add(stream, manifest, replace(order, policy=policy))
+
+    def _add(self, stream: Stream, manifest: Manifest, order: Order) -> None:
         workload, options, label = manifest.data, order.options, label_of(manifest)
         template, summary = workload["spec"]["template"], order.summary
         namespace = workload["metadata"].get("namespace") or self._request.namespace
@@ -170,7 +186,11 @@ class Injection:
             is_chosen = "min_ready_seconds" in order.options.model_fields_set
             if has_trial or is_chosen or not order.may_work_twice:
                 seconds = order.options.min_ready_seconds
-                summary.changes += rollout.outlast_kubelet_restart(order.patch, seconds)
+                waits = rollout.outlast_kubelet_restart(order.patch, seconds)
+                summary.changes += waits
+                # Without a trial, a bad release's pods would serve a larger share of the calls.
+                if waits and has_trial:
+                    summary.changes += rollout.start_together(order.patch, workload["spec"])
             if order.may_work_twice:
                 summary.gaps.append(_overlap(order, policy))
         if lease and lease.handover:
@@ -221,6 +241,13 @@ class Injection:
             self.objects = companions.renew(self._streams, self._copies)
 
 
+def _candidate(manifest: Manifest, order: Order, bundle: Bundle) -> canaries.Candidate:
+    with manifest.blamed():
+        namespace = manifest.data["metadata"].get("namespace") or bundle.namespace
+        account = account_of(manifest.data["spec"]["template"]["spec"])
+        return canaries.Candidate(order.policy, grants_of(bundle, account, namespace))
+
+
 def _overlap(order: Order, policy: Policy) -> str:
     """Say for how long an old pod and a new one both work."""
     seconds = int(order.patch.result["spec"].get("minReadySeconds") or 0)
@@ -241,7 +268,7 @@ def inject(streams: Sequence[Stream], request: Request) -> Injection:
     chosen = chosen_by(streams, request.workloads, named)
     if request.policy is not None and not chosen:
         raise InputError("the input has no Deployment, StatefulSet, DaemonSet or Rollout")
-    injection = Injection(streams, request)
+    injection, orders = Injection(streams, request), []
     for stream, manifest in chosen:
         with manifest.blamed():
             annotations = annotations_of(manifest.data)
@@ -249,7 +276,8 @@ def inject(streams: Sequence[Stream], request: Request) -> Injection:
             if is_wanted and injection.take_back(stream, manifest):
                 text = request.policy or str(annotations[POLICY]).encode()
                 options = choose(annotations, request.flags)
-                injection.add(stream, manifest, Order(text, options, Patch(manifest.data)))
+                orders.append((stream, manifest, Order(text, options, Patch(manifest.data))))
+    injection.add_all(orders, Bundle((m for s in streams for m in s.manifests), request.namespace))
     if request.policy is not None and not request.workloads:
         injection.review_shared_policy()
     if not (injection.edits or injection.lines):

@@ -15,8 +15,10 @@ from truready.operate.helm.arguments import DIFF
 from truready.operate.helm.program import Helm
 from truready.operate.releases import History, by_trust
 
-#: Each flag's value, by its name without the dashes. That of `policy` is the file's text.
+#: Each flag's value, by its name without the dashes.
 Settings = dict[str, Any]
+#: These flags name a file, and their value is its text.
+FILES = ("policy", "canary")
 
 #: This is Helm's flag. It is stored only for `diff`, which lacks it and must give the same output.
 SKIP_CRDS = "skip-crds"
@@ -75,7 +77,7 @@ def _merged(stored: Settings, given: Given) -> tuple[Settings, list[str]]:
 
 def _spelled(setting: tuple[str, Any]) -> str:
     name, value = setting
-    if name == "policy" or value is True:
+    if name in FILES or value is True:
         return f"--{name}"
     if value is False:
         return "--live-config" if name == "freeze-config" else f"--no-{name}"

@@ -43,8 +43,8 @@ spec:
             - --health-probe-bind-address=:8081
             - --webhook-cert-path=/certs
             - --validate-path={{ .Values.validatePath }}
-            - --leader-elect
             {{- with .Values.leaderElection }}
+            - --leader-elect{{ if not .enabled }}=false{{ end }}
             - --leader-election-id={{ .leaseName | default $.Release.Name }}
             - --leader-elect-lease-duration={{ .leaseDuration }}
             - --leader-elect-renew-deadline={{ .renewDeadline }}

@@ -1,0 +1,80 @@
+"""How far a canary with no `expect` has got.
+
+The old revision handles such a canary first. The *steps* that it takes the canary through are the
+example, and the new revision must take a canary of its own through all of them. Steps are coarse on
+purpose, since a good release may rename a condition or add a field.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from truready.core.evidence import Example, Item
+from truready.core.judge.items import Json, object_of
+from truready.core.work.kinds import is_custom
+
+#: What the name of each canary starts with. What a canary owns is usually named after it.
+NAME_PREFIX = "truready-canary-"
+
+_STATUS, _EDITED, _GOOD, _FINISHED = "status", "edited", "good", "finished"
+_WITHOUT = {
+    _STATUS: "it has no status",
+    _EDITED: "its spec has not been changed",
+    _GOOD: "it has no good condition or phase",
+    _FINISHED: "it has not finished",
+}
+#: A canary that is in order, and has not been written for this many seconds, is at its end.
+_QUIET = 3.0
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A canary as it is now, beside the same canary as it was created."""
+
+    _now: Item
+    _made: Item
+    #: Of a built-in kind, Kubernetes writes the status, whatever the controller does.
+    _is_custom: bool
+
+    @classmethod
+    def of(cls, found: Json, made: Json) -> "Progress":
+        group = str(made["apiVersion"]).rpartition("/")[0]
+        return cls(object_of("", found), object_of("", made), is_custom(group))
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it has ended badly, so that waiting will not help."""
+        return self._now.has_finished and self._now.is_broken
+
+    def is_at_its_end(self, quiet_for: float) -> bool:
+        """`quiet_for` is the seconds since it was last written."""
+        is_handled = bool({_GOOD, _EDITED} & self._steps) and not self._now.is_broken
+        return self._now.has_finished or (is_handled and quiet_for >= _QUIET)
+
+    def as_example(self) -> Example:
+        """Return how far the old revision has taken it, now that its time is over."""
+        # An edit, as when Kueue admits a Job, counts only where nothing else shows a result.
+        steps = self._steps - {_EDITED} if _GOOD in self._steps else self._steps
+        problem = self._fault or ("" if steps else "nothing has happened to it")
+        return Example(problem=problem) if problem else Example(tuple(sorted(steps)))
+
+    def short_of(self, steps: Collection[str]) -> str:
+        """Say how it is behind an example that has these steps. Empty if it has got as far."""
+        missed = (text for step, text in _WITHOUT.items() if step in {*steps} - self._steps)
+        return self._fault or next(missed, "")
+
+    @property
+    def _steps(self) -> set[str]:
+        now = self._now
+        reached = {
+            _STATUS: now.has_status and self._is_custom,
+            _EDITED: now.content != self._made.content,
+            _GOOD: now.is_good,
+            _FINISHED: now.has_finished,
+        }
+        return {step for step, is_reached in reached.items() if is_reached}
+
+    @property
+    def _fault(self) -> str:
+        now = self._now
+        faults = [*(f"it has {f}" for f in now.faults), *(f"{n} is False" for n in now.unmet)]
+        return faults[0] if now.is_broken else ""
