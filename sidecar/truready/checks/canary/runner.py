@@ -50,6 +50,8 @@ class _Runner:
 
         with contextlib.suppress(ApiError):
             await self._objects.sweep(only_own=True)
+        if self._check.needs_example:  # the example takes the place of a rehearsal
+            self._post(_IDLE)
         prepare = self._take_examples if self._check.needs_example else self._rehearse
         while True:
             await run_until(self._store, due, prepare())
@@ -105,7 +107,6 @@ class _Runner:
         async def take() -> None:
             store.post(ExampleSeen(name, await Attempt(self._check, self._objects).as_example()))
 
-        self._post(_IDLE)
         while True:
             await store.upon(is_wanted)
             await run_until(store, lambda: not is_wanted(), take())

@@ -1,5 +1,6 @@
 """`--canary FILE`: turns ordinary manifests into `canary` checks, and finds whose they are."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from truready.policy.load import load_policy
 
 #: `kubectl apply` and `kubectl get` leave this on an object. It describes that one object.
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_EMPTY = re.compile(r"(?:\s|---|#.*+)*+")
 
 
 @dataclass(frozen=True)
@@ -34,15 +36,11 @@ def read_canaries(text: bytes, source: str) -> list[Json]:
     entries = []
     for manifest in Stream(text, source).manifests:
         with manifest.blamed():
-            if not _is_empty(manifest.text):
+            if not _EMPTY.fullmatch(manifest.text):
                 entries.append(_check_for(manifest.data))
     if not entries:
         raise InputError(f"{source} has no object; a canary is one, as you would give to kubectl")
     return entries
-
-
-def _is_empty(document: str) -> bool:
-    return not any(isinstance(e, yaml.NodeEvent) for e in yaml.parse(document, yaml.CSafeLoader))
 
 
 def _check_for(found: Json) -> Json:
