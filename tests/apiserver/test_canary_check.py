@@ -108,7 +108,7 @@ def trial_of(car):
 
 
 def judgement_of(car):
-    return car.get("/status").json()["judgement"]
+    return car.get("/status").json()["comparison"]
 
 
 @pytest.mark.parametrize("is_handled", [True, False])

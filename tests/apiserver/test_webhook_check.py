@@ -3,12 +3,13 @@
 import json
 import threading
 import urllib.error
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from tests.support.certificates import Certificate, bundle
-from tests.support.charts import rule
+from tests.support.charts import crd, rule
 from tests.support.rollout import stage_rollout
 from tests.support.slow_api import SlowApi
 from tests.support.waiting import eventually
@@ -177,3 +178,33 @@ def test_a_list_that_is_not_answered_is_asked_for_again(space, rollout, sidecar,
 
     car.never_ready("fails on the ConfigMap", seconds=0.1)
     assert len(dropped) == 4
+
+
+def test_a_list_that_needs_the_old_pods_conversion_does_not_hold_the_pod_that_mends_it(
+    space, rollout, granted_sidecar, stack
+):
+    """As after a move to a new CA. The stored version can still be listed, and is asked about."""
+    broken = crd(group=space.group, versions=("v1", "v2"))
+    space.install(broken)
+    space.create("Task", "a", metadata={"labels": {space.name: "asked"}})
+    webhook = {"conversionReviewVersions": ["v1"], "clientConfig": {"url": "https://127.0.0.1:1"}}
+    convert = partial(space.patch, "CustomResourceDefinition", broken["metadata"]["name"])
+    convert(spec={"conversion": {"strategy": "Webhook", "webhook": webhook}})
+    stack.callback(convert, spec={"conversion": {"strategy": "None", "webhook": None}})
+    configuration = space.get("ValidatingWebhookConfiguration", space.name)
+    (hook,) = configuration["webhooks"]
+    asked = hook["rules"][0] | {"apiGroups": [space.group], "resources": ["tasks"]}
+    hooks = [
+        hook | {"name": f"{version}.example.com", "rules": [asked | {"apiVersions": [version]}]}
+        for version in ("v1", "v2")
+    ]
+    space.patch("ValidatingWebhookConfiguration", space.name, webhooks=hooks)
+    may_read_its_configuration(space, "list")
+    space.grant("app", rule(f"tasks.{space.group}", "list"))
+
+    car = granted_sidecar(POLICY, *POD)
+
+    car.passes()
+    coverage = car.check("reviews")["coverage"]
+    assert coverage["seen"] == "v1.example.com"
+    assert "since the API fails to list them" in coverage["gaps"][0]

@@ -22,9 +22,11 @@ from truready_controller.kube.paths import resource_path
 #: For each hook: how many objects are asked about, and how many are read to find those.
 _ASKED, _READ = 3, 20
 _MOST_HOOKS = 64
-#: A list can need a conversion that the old pods fail at, and that only this pod can mend. So one
-#: that has failed this often, and for this many seconds, while the API answers, is given up.
+#: A list can need a conversion that the old pods fail at, and that only this pod can mend. Such a
+#: list is given up at once if the API server names that cause. Older ones do not, so a list is also
+#: given up once it has failed this often, and for this many seconds, while the API answers.
 _MOST_TRIES, _LONGEST_FAILING = 3, 30.0
+_CONVERSION_FAILED = "conversion webhook"
 _ADMISSION, _EXTENSIONS = "admissionregistration.k8s.io", "apiextensions.k8s.io"
 #: Mutating webhooks go first, as in the API server.
 _MUTATING, _VALIDATING = "mutatingwebhookconfigurations", "validatingwebhookconfigurations"
@@ -60,23 +62,24 @@ class QuestionFinder:
         """`taken` names the configurations that other checks ask about."""
         self._check, self._taken = check, taken
         self._api, self._pod, self._clock = context.api, context.pod, context.store.clock
-        #: For each kind whose list has failed: since when, and how often.
-        self._failing: dict[str, tuple[float, int]] = {}
+        #: For each version of a kind whose list has failed: since when, and how often.
+        self._failing: dict[tuple[str, str], tuple[float, int]] = {}
+        #: They are not listed again, since a 429 would hold up the requests that follow it.
+        self._given_up: set[tuple[str, str]] = set()
 
-    async def find(self) -> Questions:
+    async def find(self, *, may_give_up: bool = True) -> Questions:
         """Raises Unanswered if it must look again."""
         found, unlisted = Questions(), dict[str, str]()
         hooks = [each async for each in self._hooks(found.gaps)]
         for hook, port in hooks[:_MOST_HOOKS]:
             try:
-                found.asked.append(Question(hook, port, await self._objects(hook)))
+                if (objects := await self._try(hook, may_give_up=may_give_up)) is None:
+                    unlisted[hook.resource] = "the API fails to list them"
+                else:
+                    found.asked.append(Question(hook, port, objects))
             except Refused as error:
                 if error.status == HTTPStatus.FORBIDDEN:  # or else the kind is not served
                     unlisted[hook.resource] = "its account may not list them"
-            except Unanswered:
-                if not self._gives_up_on(hook.resource):
-                    raise
-                unlisted[hook.resource] = "the API fails to list them"
         for why in dict.fromkeys(unlisted.values()):
             names = listed(name for name in unlisted if unlisted[name] == why)
             found.gaps.append(f"its webhooks are not asked about {names}, since {why}")
@@ -84,11 +87,23 @@ class QuestionFinder:
             found.gaps.append(f"the webhook {rest} is past the limit, and is not asked")
         return found
 
-    def _gives_up_on(self, resource: str) -> bool:
-        now = self._clock.monotonic()
-        since, tries = self._failing.get(resource, (now, 0))
-        self._failing[resource] = since, tries + 1
-        return tries + 1 >= _MOST_TRIES and now - since >= _LONGEST_FAILING
+    async def _try(self, hook: Hook, *, may_give_up: bool) -> list[Json] | None:
+        """Return the hook's objects, or None if their list has been given up."""
+        if (key := (hook.resource, hook.api_version)) in self._given_up:
+            return None
+        try:
+            objects = await self._objects(hook)
+        except Unanswered as error:
+            now = self._clock.monotonic()
+            since, tries = self._failing.get(key, (now, 0))
+            self._failing[key] = since, tries + 1
+            has_lasted = tries + 1 >= _MOST_TRIES and now - since >= _LONGEST_FAILING
+            if not (may_give_up and (has_lasted or _CONVERSION_FAILED in error.detail)):
+                raise
+            self._given_up.add(key)
+            return None
+        self._failing.pop(key, None)
+        return objects
 
     # The hooks.
 
@@ -163,7 +178,6 @@ class QuestionFinder:
                     chosen.append({"apiVersion": hook.api_version} | found)
                 if len(chosen) == _ASKED or (read := read + 1) == _READ:
                     break
-        self._failing.pop(hook.resource, None)
         return chosen
 
     async def _listed(self, hook: Hook) -> AsyncGenerator[Json]:

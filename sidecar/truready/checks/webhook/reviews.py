@@ -80,7 +80,7 @@ class _Reviewer:
             await pause(seconds)
 
     async def _find(self) -> Questions:
-        found = await self._finder.find()
+        found = await self._finder.find(may_give_up=not self._is_held)
         is_gap = found.are_none and not self._is_beside_others
         coverage = Coverage(gaps=(_NONE_FOUND,)) if is_gap else found.coverage
         self._store.coverage[self._check.name], self._has_found = coverage, not found.are_none
