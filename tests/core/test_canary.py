@@ -1,11 +1,13 @@
 """`--canary FILE`, and how far a canary with no `expect` must get."""
 
+import json
+
 import pytest
 import yaml
 
 from tests.support.charts import binding, crd, may_hold_leases, role, rule
 from tests.support.first_passes import WorkBench
-from tests.support.handover_bench import ME, OLD
+from tests.support.handover_bench import ME, OLD, record
 from tests.support.injection import auto_inject, checks_of, inject, objects, uninject, workload
 from truready.core import events
 from truready.core.evidence import Example
@@ -221,11 +223,31 @@ def test_a_sidecar_that_restarts_in_the_trial_still_has_the_example():
 
 
 def test_a_canary_that_the_old_revision_did_not_finish_is_reported_and_proves_nothing():
-    bench = after_the_example(Example(problem="a"))
-    unusable = events.Finding(events.Outcome.PASS, events.UNUSABLE_CANARY_CODE, "it was stuck")
-    bench.post(events.Checked(NAME, unusable))
+    bench = after_the_example(Example(problem="it was stuck"))
+    bench.find(NAME, "PASS")
     bench.hold(f"{ME}_1", 140)
     assert bench.standing == "unproven"
     bench.hold(f"{ME}_1", 12)
     assert (bench.standing, bench.judgement.result) == ("proven", "unverified")
-    assert "its canary shows nothing, since it was stuck" in bench.judgement.reason
+    assert (
+        "its canary shows nothing, since the old revision did not finish it"
+        in bench.judgement.reason
+    )
+
+
+@pytest.mark.parametrize(("outcome", "result"), [("PASS", "verified"), ("BROKEN", "failed")])
+def test_a_canary_is_judged_even_if_the_trial_was_skipped(outcome, result):
+    """As for a chart that makes a new CA. The old pod leads for `minReadySeconds` more."""
+    skipped = [{"revision": "new01", "standing": "unproven", "code": "TrialSkipped"}]
+    annotations = record(revisions=json.dumps(skipped))
+    bench = WorkBench(more=", {canary: {apiVersion: v1, kind: Task}}", annotations=annotations)
+    bench.find(NAME, "IDLE")
+    bench.hold(OLD)
+    assert (bench.ready, bench.evaluator.judge.wants_example(NAME)) == (True, True)
+    bench.post(events.ExampleSeen(NAME, Example(("good",))))
+    bench.peers = []
+    bench.hold(f"{ME}_1", 50)
+    assert bench.judgement.result == "watching"
+    bench.find(NAME, outcome)
+    bench.hold(f"{ME}_1")
+    assert (bench.ready, bench.judgement.result) == (True, result)

@@ -12,9 +12,6 @@ from truready.core.workload import Workload
 from truready_controller.kube.lease import LeaseRecord
 from truready_controller.text import one_line
 
-#: The code of a canary that passes only because the old revision has not finished it either.
-UNUSABLE_CANARY_CODE = "CanaryUnusable"
-
 
 class Outcome(Enum):
     PASS = auto()

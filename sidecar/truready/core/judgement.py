@@ -10,7 +10,7 @@ CODES = (
     *("ObjectsNotReady", "ObjectsDeleted", "ObjectsUnobserved", "ObjectsUnfinished"),
     *("ObjectsTerminating", "WorkloadsDeleted", "WorkloadsCrash", "ChildrenChurn"),
     *("ReconcileErrors", "ReconcilePanics", "RequestsRefused", "NoWork", "NeverRests"),
-    *("QueueStalled", "WebhookWorse"),
+    *("QueueStalled", "WebhookWorse", "CanaryFailed"),
 )
 
 

@@ -10,13 +10,13 @@ from truready.checks.canary.attempts import Attempt, explain
 from truready.checks.canary.objects import Canaries
 from truready.core.election.handover import HandoverStatus, TrialStatus
 from truready.core.events import (
-    UNUSABLE_CANARY_CODE,
     Checked,
     ExampleSeen,
     Finding,
     Outcome,
     passing,
 )
+from truready.core.judge.canary import why_unusable
 from truready.runtime.jobs import RETRY, Context, Job, api_finding, pause, run_until
 from truready_controller.kube.errors import ApiError, Unanswered
 
@@ -42,7 +42,7 @@ class _Runner:
 
         def due() -> TrialStatus | None:
             trial = self._handover.trial
-            if self._check.needs_example and not self._handover.needs_proof:
+            if self._check.needs_example and not self._is_awaited:
                 return None
             return (
                 trial if trial and trial.began != last and trial.holder and trial.working else None
@@ -74,6 +74,14 @@ class _Runner:
     def _handover(self) -> HandoverStatus:
         assert self._store.handover
         return self._store.handover
+
+    @property
+    def _is_awaited(self) -> bool:
+        """Whether a canary with no `expect` counts. With no trial, it needs an example for that."""
+        judge = self._store.judge
+        if not (judge and judge.is_watching):
+            return False
+        return self._handover.needs_proof or bool(judge.example(self._check.name))
 
     async def _rehearse(self) -> None:
         """Find a missing permission or a refused object before the old leader is disturbed."""
@@ -137,11 +145,11 @@ class _Runner:
         example = self._store.judge.example(check.name) if self._store.judge else None
         if check.expect:
             failure = await attempt.expecting(check.expect)
-        elif example and not example.problem:
-            failure = await attempt.following(example)
+        elif why := why_unusable(example):
+            return Finding(Outcome.PASS, "CanaryUnusable", why)
         else:
-            why = f"did not finish it: {example.problem}" if example else "had no turn at it"
-            return Finding(Outcome.PASS, UNUSABLE_CANARY_CODE, f"the old revision {why}")
+            assert example
+            failure = await attempt.following(example)
         return Finding(Outcome.BROKEN, "CanaryFailed", failure) if failure else passing()
 
     def _post(self, finding: Finding) -> None:

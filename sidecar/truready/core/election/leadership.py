@@ -10,7 +10,7 @@ from truready.core.election.handover import Handover
 from truready.core.election.lease import LeaseView
 from truready.core.election.release import EarlyRelease
 from truready.core.election.trial import Health, OnTrial
-from truready.core.events import UNUSABLE_CANARY_CODE, Event, Finding, Outcome
+from truready.core.events import Event, Finding, Outcome
 from truready.core.health.checkpoint import Checkpoint
 from truready.core.health.tracker import CheckTracker
 from truready.core.judgement import Advice
@@ -209,17 +209,10 @@ class Leadership:
         return self.release.listeners_period(now, may_win=may_win)
 
     @property
-    def has_canary_passed(self) -> bool:
-        return any(finding.code != UNUSABLE_CANARY_CODE for finding in self._canaries_passed)
-
-    @property
-    def unusable_canaries(self) -> tuple[str, ...]:
-        """For each canary that passes only because it cannot be judged: why."""
-        return tuple(f.reason for f in self._canaries_passed if f.code == UNUSABLE_CANARY_CODE)
-
-    @property
-    def _canaries_passed(self) -> list[Finding]:
-        return [t.finding for t in self._canaries if t.finding and t.outcome is Outcome.PASS]
+    def canaries(self) -> dict[str, Finding]:
+        """What each canary has last found. The failure of one that only warns is left out."""
+        found = (t for t in self._canaries if t.outcome is Outcome.PASS or not t.result.warn)
+        return {tracker.check.name: tracker.finding for tracker in found if tracker.finding}
 
     @property
     def is_well(self) -> bool:

@@ -8,12 +8,16 @@ purpose, since a good release may rename a condition or add a field.
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from truready.core.events import Finding, Outcome
 from truready.core.evidence import Example, Item
 from truready.core.judge.items import Json, object_of
+from truready.core.judgement import Observation, Seen, Suspicion
 from truready.core.work.kinds import is_custom
 
 #: What the name of each canary starts with. What a canary owns is usually named after it.
 NAME_PREFIX = "truready-canary-"
+
+FINISHED = Observation("new work", Seen.PASSED, "its canary was finished", is_work=True)
 
 _STATUS, _EDITED, _GOOD, _FINISHED = "status", "edited", "good", "finished"
 _WITHOUT = {
@@ -78,3 +82,23 @@ class Progress:
         now = self._now
         faults = [*(f"it has {f}" for f in now.faults), *(f"{n} is False" for n in now.unmet)]
         return faults[0] if now.is_broken else ""
+
+
+def why_unusable(example: Example | None) -> str:
+    """Return why the new revision need not finish the canary, or an empty text."""
+    if not example:
+        return "the old revision had no turn at it"
+    return example.problem and f"the old revision did not finish it: {example.problem}"
+
+
+def observe(finding: Finding, example: Example | None, *, is_tried: bool) -> Observation:
+    """`finding` is the check's. In a trial, the election itself acts on a failure."""
+    if why := why_unusable(example):
+        return Observation("canary", Seen.NOTHING, f"its canary shows nothing, since {why}")
+    if finding.outcome is Outcome.PASS:
+        return FINISHED
+    if finding.outcome is Outcome.BROKEN and not is_tried:
+        reason = f"its canary failed: {finding.reason}"
+        suspicion = Suspicion(finding.code, reason, has_control=False)
+        return Observation("canary", Seen.FAILED, reason, suspicion)
+    return Observation("canary", Seen.WATCHING, "its canary is not yet finished")

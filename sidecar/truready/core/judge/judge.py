@@ -16,7 +16,7 @@ from truready.core.evidence import (
     Stage,
     Summary,
 )
-from truready.core.judge import first_pass, result
+from truready.core.judge import canary, first_pass, result
 from truready.core.judge.case import Case, parse
 from truready.core.judge.control import Control
 from truready.core.judge.objects import ObjectsWatch
@@ -162,14 +162,18 @@ class Judge:
         errand = self.errand
         return bool(errand and errand.stage is Stage.BEFORE and not self._situation.term)
 
-    def wants_example(self, canary: str) -> bool:
+    def wants_example(self, check: str) -> bool:
         """Whether the old revision should now be given this check's canary."""
-        situation, is_read = self._situation, self._read_for == self.errand
-        is_due = self.awaits_term and is_read and situation.needs_proof and situation.old_term
-        return bool(is_due and not self.example(canary))
+        is_due = self.awaits_term and self._read_for == self.errand and self._situation.old_term
+        return bool(is_due and not self.example(check))
 
-    def example(self, canary: str) -> Example | None:
-        return self._case.examples.get(canary) if self._case else None
+    def example(self, check: str) -> Example | None:
+        return self._case.examples.get(check) if self._case else None
+
+    @property
+    def is_watching(self) -> bool:
+        """Whether this pod's term is being judged. The stored case has been read by then."""
+        return bool(self._present and self._is_open and self._watched_since < math.inf)
 
     def to_examine(self, check: str) -> Sequence[Item]:
         """Return the children whose pods the check's next look should read."""
@@ -488,15 +492,24 @@ class Judge:
         well_for = None if self.well_since is None else until - self.well_since
         settling = situation.settling
         # A canary is evidence of work. And a first install has no old revision to keep.
-        if situation.has_canary_passed or (situation.rollout and situation.rollout.is_first):
+        if self._is_first_install or any(each.is_work for each in self._of_canaries()):
             settling = settling.shortened()
         return result.of_leader(settling, situation.queues, well_for, until - self._resumed_at)
 
+    @property
+    def _is_first_install(self) -> bool:
+        return bool(self._situation.rollout and self._situation.rollout.is_first)
+
+    def _of_canaries(self) -> Iterator[Observation]:
+        situation = self._situation
+        for name, finding in situation.canaries.items():
+            if name not in self._canaries:  # the election judges one that has `expect`
+                yield from [canary.FINISHED] * (finding.outcome is events.Outcome.PASS)
+            elif not self._is_first_install:
+                yield canary.observe(finding, self.example(name), is_tried=situation.needs_proof)
+
     def _observations(self, case: Case, term: Term) -> Iterator[Observation]:
-        if self._situation.has_canary_passed:
-            yield Observation("new work", Seen.PASSED, "its canary was finished", is_work=True)
-        for why in self._situation.unusable_canaries:
-            yield Observation("canary", Seen.NOTHING, f"its canary shows nothing, since {why}")
+        yield from self._of_canaries()
         for name in self._checks:
             watch = None if name in self._unanswered else self._watches.get(name)
             yield from result.of_objects(

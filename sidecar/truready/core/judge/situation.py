@@ -1,8 +1,10 @@
 """All that the judge is told of the election and of the checks."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from truready.core.events import Finding
 from truready.core.settling import Queues, Settling
 from truready.core.verdict import Failure
 from truready.core.workload import RolloutId
@@ -34,9 +36,8 @@ class Situation:
     settling: Settling = field(default_factory=lambda: Settling(0, 0))
     #: The last reading of each `progress` check.
     queues: tuple[Queues | None, ...] = ()
-    has_canary_passed: bool = False
-    #: For each canary that the old revision has not finished: why.
-    unusable_canaries: tuple[str, ...] = ()
+    #: What each `canary` check has last found.
+    canaries: Mapping[str, Finding] = field(default_factory=dict)
     #: How a webhook does worse than the old pods', while that holds this pod back.
     webhook: Failure | None = None
     # With a handover.
