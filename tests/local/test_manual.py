@@ -11,7 +11,8 @@ import jsonschema
 import pytest
 import yaml
 
-from tests.support.manual import PAGES, blocks, examples
+from tests.support.injection import injected_pod, workload
+from tests.support.manual import PAGES, blocks, examples, file
 from tests.support.programs import ROOT, TRUREADY, run
 from truready.checks import KINDS
 from truready.cli import truready
@@ -19,6 +20,7 @@ from truready.core import judgement
 from truready.core.health.checkpoint import Checkpoint
 from truready.core.judge import baselines, case
 from truready.manifests.inject.canaries import read_canaries
+from truready.manifests.stored import is_part_of
 from truready.policy.load import load_policy
 from truready.runtime.state_file import StateFile
 
@@ -30,7 +32,7 @@ SCHEMA = json.loads((ROOT / "docs/policy.schema.json").read_text())
 def test_every_policy_loads_and_fits_the_schema():
     kinds = set()
     for example in examples("yaml"):
-        text = example if example.startswith("checks:") else f"checks:\n{example}"
+        text = example if re.search("(?m)^checks:", example) else f"checks:\n{example}"
         kinds |= {check.kind for check in load_policy(text.encode(), "an example").checks}
         jsonschema.validate(yaml.safe_load(text), SCHEMA)
     assert kinds == set(KINDS)
@@ -41,6 +43,33 @@ def test_each_canary_loads_beside_a_handover(name):
     checks = read_canaries((ROOT / f"docs/examples/canaries/{name}.yaml").read_bytes(), name)
     text = json.dumps({"checks": [*checks, {"lease": "a", "handover": "forced"}]})
     assert load_policy(text.encode(), name).checks[0].needs_example
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_key_has_an_entry_and_an_example(kind):
+    page = (ROOT / "docs/policy.md").read_text()
+    sections = "".join(
+        re.search(rf"(?ms)^## {title}\n.*?(?=^## |\Z)", page)[0]
+        for title in ("Keys of every check", f"`{kind}`")
+    )
+    shown = "".join(re.findall(r"(?s)```yaml.*?```", sections))
+    keys = {field.alias or name for name, field in KINDS[kind].model_fields.items()} - {kind}
+    assert {key for key in keys if f"**`{key}" not in sections} == set()
+    assert {key for key in keys if f"{key}:" not in shown} <= {"fingerprint"}
+
+
+def test_the_container_is_shown_as_it_is_injected():
+    (shown,) = yaml.safe_load(file("sidecar.yaml"))["initContainers"]
+    (variable,) = shown.pop("env")
+    (real,) = injected_pod(workload(), variable["value"], image="IMAGE")["spec"]["initContainers"]
+    assert is_part_of(shown, real)
+    assert variable in real["env"]
+
+
+def test_every_flag_has_help():
+    flags = ((name, flag) for name, c in truready.commands.items() for flag in c.params)
+    options = ((name, flag) for name, flag in flags if flag.param_type_name == "option")
+    assert [f"{name} {flag.opts[-1]}" for name, flag in options if not flag.help] == []
 
 
 def test_the_schema_is_current():

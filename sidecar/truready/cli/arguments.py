@@ -29,11 +29,21 @@ def target_of(*kinds: str) -> Callable[[str], Target]:
 def kubectl_flags(command: Callable[..., Any]) -> Callable[..., Any]:
     for flag in (
         click.option(
-            "--kubeconfig", metavar="FILE", help="By default $KUBECONFIG or ~/.kube/config."
+            "--kubeconfig",
+            metavar="FILE",
+            help="The kubeconfig file. The default is $KUBECONFIG, or ~/.kube/config.",
         ),
-        click.option("--context", metavar="NAME", help="By default the current one."),
         click.option(
-            "-n", "--namespace", type=namespace_name, metavar="NS", help="By default the context's."
+            "--context",
+            metavar="NAME",
+            help="The kubeconfig's context. The default is the current one.",
+        ),
+        click.option(
+            "-n",
+            "--namespace",
+            type=namespace_name,
+            metavar="NS",
+            help="The namespace. The default is that of the context.",
         ),
     ):
         command = flag(command)

@@ -14,9 +14,13 @@ from truready_controller.durations import parse_duration
 _LONGEST_SUSPENSION = 365 * 86400
 
 _everywhere = click.option(
-    "-A", "--all-namespaces", "everywhere", is_flag=True, help="In every namespace."
+    "-A",
+    "--all-namespaces",
+    "everywhere",
+    is_flag=True,
+    help="Act on the workloads of every namespace.",
 )
-_yes = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+_yes = click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
 
 
 def _choice(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -24,7 +28,9 @@ def _choice(command: Callable[..., Any]) -> Callable[..., Any]:
         kubectl_flags,
         _yes,
         _everywhere,
-        click.option("--all", "every", is_flag=True, help="Every workload of the namespace."),
+        click.option(
+            "--all", "every", is_flag=True, help="Act on every workload of the namespace."
+        ),
         click.argument("target", type=target_of(*WORKLOADS), required=False, metavar="[KIND/NAME]"),
     ):
         command = flag(command)
@@ -46,7 +52,13 @@ def _span(text: str) -> float:
 
 @click.command(epilog=examples("status -A", "status -n ops -o json"))
 @_everywhere
-@click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="Print text for people, or JSON for programs.",
+)
 @kubectl_flags
 def status(everywhere: bool, output: str, **access: Any) -> None:
     """Show one row for each protected workload."""
@@ -57,7 +69,13 @@ def status(everywhere: bool, output: str, **access: Any) -> None:
 
 @click.command(epilog=examples("suspend deploy/op -n ops", "suspend -A --for 4h"))
 @click.option(
-    "--for", "span", type=_span, default="1h", show_default=True, metavar="DURATION|forever"
+    "--for",
+    "span",
+    type=_span,
+    default="1h",
+    show_default=True,
+    metavar="DURATION|forever",
+    help="How long the suspension lasts.",
 )
 @_choice
 def suspend(
@@ -89,7 +107,7 @@ def resume(target: Target | None, every: bool, everywhere: bool, yes: bool, **ac
     default="10m",
     show_default=True,
     metavar="DURATION",
-    help="For each.",
+    help="How long each workload's rollout may take.",
 )
 @_choice
 def upgrade(

@@ -81,7 +81,7 @@ def _begin_report(ctx: click.Context, _: click.Parameter, path: Path | None) -> 
 @click.option(
     "--apply-crds",
     is_flag=True,
-    help="Apply the chart's crds/, once preflight has found that safe.",
+    help="Apply the chart's crds/ folder, which Helm never upgrades, if preflight finds that safe.",
 )
 @settle_flag
 @allow_flag((*CODES, *judgement.CODES), "this finding of preflight, or this failure of a trial")

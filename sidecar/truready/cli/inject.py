@@ -30,22 +30,35 @@ _AUTO_FLAGS = {
 
 def _drafting_flags(command: Callable[..., Any]) -> Callable[..., Any]:
     for flag in (
-        click.option("--container", metavar="NAME", help="The controller, if that is unclear."),
+        click.option(
+            "--container",
+            metavar="NAME",
+            help="The controller's container, for a pod in which truready cannot tell.",
+        ),
         click.option(
             *("-n", "--namespace"),
             type=namespace_name,
             metavar="NS",
-            help="For those that name none.",
+            help="The namespace of the manifests that name none.",
         ),
-        click.option("--no-crds", is_flag=True, help="The chart has none beyond the input's."),
+        click.option(
+            "--no-crds",
+            is_flag=True,
+            help="Confirm that the chart has no CRDs beyond those in the input.",
+        ),
         crds_flag,
         click.option(
-            "--release/--no-release", default=None, help="Release the Lease of a dead controller."
+            "--release/--no-release",
+            default=None,
+            help="Free the Lease as soon as the leader is dead, so that a standby leads in about "
+            "2 s. A handover turns this on.",
         ),
         click.option(
             "--handover",
             type=click.Choice(["forced", "cooperative"]),
-            help="Try each release as leader, while the old pods are still there.",
+            help="Let each new revision lead while the old pods are still there, and keep those "
+            "if it does worse. `forced` needs no change to the controller, and restarts the old "
+            "leader.",
         ),
     ):
         command = flag(command)
@@ -61,60 +74,117 @@ def _drafting_flags(command: Callable[..., Any]) -> Callable[..., Any]:
     )
 )
 @files_argument
-@click.option("--auto", is_flag=True, help="Draft a policy for each controller.")
+@click.option(
+    "--auto", is_flag=True, help="Find the controllers in the input, and draft a policy for each."
+)
 @click.option(
     "--policy",
     metavar="FILE",
-    help="With --auto, what to add, change or drop. By default, each one's truready.dev/policy.",
+    help="The sidecar's checks. Where a policy is drafted, this file has only the checks to "
+    "add, change or drop. The default is each workload's annotation truready.dev/policy.",
 )
 @click.option(
     "--canary",
     metavar="FILE",
-    help="An object that each new revision must handle in its trial as well as the old one does.",
+    help="A manifest of an object that the sidecar creates in each trial. The new revision "
+    "must handle it as well as the old one does.",
 )
 @workloads_flag
 @_drafting_flags
-@click.option("--keep-replicas", is_flag=True, help="Add no standby for a forced handover.")
+@click.option(
+    "--keep-replicas",
+    is_flag=True,
+    help="Add no second replica for a forced handover. Webhooks are then down while the old "
+    "leader restarts.",
+)
 @click.option(
     "--min-ready-seconds",
     type=int,
     metavar="N",
-    help="Raise the workload's to this, to outlast a kubelet restart.  [default: 30]",
+    help="Raise each workload's minReadySeconds to this. A restarting kubelet calls a failing "
+    "pod Ready for some seconds, which would otherwise cost you the old pods.  [default: "
+    "30]",
 )
 @click.option(
     "--hooks",
     type=click.Choice(["drop", "keep"]),
-    help="What to do with delete and rollback hooks, which kubectl would run at once.",
+    help="Drop or keep the chart's delete and rollback hooks, which kubectl would run at once.",
 )
-@click.option("--image", metavar="IMAGE", help="The sidecar's.")
-@click.option("--image-pull-policy", type=click.Choice(["Always", "IfNotPresent", "Never"]))
-@click.option("--image-pull-secret", metavar="NAME", help="Added to the pod's.")
-@click.option("--cpu-request", metavar="QUANTITY", help="The sidecar's.")
-@click.option("--cpu-limit", metavar="QUANTITY")
-@click.option("--memory-request", metavar="QUANTITY")
-@click.option("--memory-limit", metavar="QUANTITY")
-@click.option("--mode", type=click.Choice(["native", "classic"]), help="native needs 1.29.")
-@click.option("--controller", metavar="HOST:PORT", help="The controller's gRPC health server.")
-@click.option("--http-port", type=int, metavar="PORT", help="By default the first free from 15480.")
+@click.option(
+    "--image",
+    metavar="IMAGE",
+    help="The sidecar's image. Build it from Dockerfile.sidecar, and push it to your registry.",
+)
+@click.option(
+    "--image-pull-policy",
+    type=click.Choice(["Always", "IfNotPresent", "Never"]),
+    help="When kubelet pulls the sidecar's image.  [default: IfNotPresent]",
+)
+@click.option(
+    "--image-pull-secret",
+    metavar="NAME",
+    help="A Secret for pulling the sidecar's image. It is added to the pod's imagePullSecrets.",
+)
+@click.option(
+    "--cpu-request", metavar="QUANTITY", help="The CPU that the sidecar requests, usually 10m."
+)
+@click.option(
+    "--cpu-limit", metavar="QUANTITY", help="The sidecar's limit of CPU. It usually has none."
+)
+@click.option(
+    "--memory-request",
+    metavar="QUANTITY",
+    help="The memory that the sidecar requests, usually 96Mi.",
+)
+@click.option(
+    "--memory-limit", metavar="QUANTITY", help="The sidecar's limit of memory, usually 192Mi."
+)
+@click.option(
+    "--mode",
+    type=click.Choice(["native", "classic"]),
+    help="Add a native sidecar, which needs Kubernetes 1.29, or an ordinary container.  "
+    "[default: native]",
+)
+@click.option(
+    "--controller",
+    metavar="HOST:PORT",
+    help="Where the controller reports its phases over gRPC, if it does.",
+)
+@click.option(
+    "--http-port",
+    type=int,
+    metavar="PORT",
+    help="The sidecar's HTTP port. The default is the first free port from 15480.",
+)
 @click.option(
     "--grpc-port",
     type=int,
     metavar="PORT",
-    help="By default the first free from 15481; 0 for none.",
+    help="The sidecar's gRPC port, or 0 for none. The default is the first free port from 15481.",
 )
-@click.option("--observe", is_flag=True, default=None, help="Report failures, but fail no probe.")
-@click.option("--liveness", is_flag=True, default=None, help="Point its liveness probe at /livez.")
+@click.option(
+    "--observe", is_flag=True, default=None, help="Only report what fails. No pod is held back."
+)
+@click.option(
+    "--liveness",
+    is_flag=True,
+    default=None,
+    help="Let the sidecar answer the controller's liveness probe. The original probe becomes a"
+    " check.",
+)
 @click.option(
     "--freeze-config/--live-config",
     "freezes",
     default=None,
-    help="Give each revision its own copy of its ConfigMaps. With a handover, the default.",
+    help="Give each revision its own copy of its ConfigMaps, so that an old pod which restarts"
+    " keeps its config. With a handover, this is the default.",
 )
 @click.option(
     "--output",
     type=click.Choice(["manifests", "kustomize", "flux"]),
     default="manifests",
-    help="Print the manifests, or write a component, or a HelmRelease's patches.",
+    help="Print the edited manifests, or save the edits as a kustomize component, or save them"
+    " for a Flux HelmRelease.",
 )
 @click.option(
     "--output-dir",
@@ -122,9 +192,16 @@ def _drafting_flags(command: Callable[..., Any]) -> Callable[..., Any]:
     default="truready",
     show_default=True,
     metavar="FOLDER",
+    help="Where --output kustomize and --output flux save their files.",
 )
-@click.option("--check", is_flag=True, help="Write nothing; exit 1 if the saved output is stale.")
-@click.option("--chart", metavar="CHART", help="The input is a HelmRelease of this chart.")
+@click.option(
+    "--check", is_flag=True, help="Write nothing, and exit 1 if the saved output is out of date."
+)
+@click.option(
+    "--chart",
+    metavar="CHART",
+    help="With --output flux: the chart that the HelmRelease in the input installs.",
+)
 def inject(
     files: Sequence[str],
     output: Any,
@@ -164,7 +241,7 @@ def inject(
 @files_argument
 @workloads_flag
 def uninject(files: Sequence[str], workloads: Sequence[str]) -> None:
-    """Take back what `inject` did."""
+    """Remove the sidecar from manifests, and undo all else that `inject` did."""
     from truready.manifests.inject import workloads as injection
 
     injection.uninject(streams := read_streams(files or ["-"]), workloads)
@@ -173,8 +250,14 @@ def uninject(files: Sequence[str], workloads: Sequence[str]) -> None:
 
 @click.command(epilog=examples("helm template op CHART --include-crds | truready draft"))
 @files_argument
-@click.option("--workload", metavar="[KIND/]NAME", help="Needed if there are several controllers.")
-@click.option("--policy", metavar="FILE", help="What to add, change or drop.")
+@click.option(
+    "--workload",
+    metavar="[KIND/]NAME",
+    help="The workload to draft for. It is needed if the input has several controllers.",
+)
+@click.option(
+    "--policy", metavar="FILE", help="A file of checks to add to the draft, or to change or drop."
+)
 @_drafting_flags
 def draft(files: Sequence[str], workload: str | None, **flags: Any) -> None:
     """Print the policy that `inject --auto` would give a controller."""

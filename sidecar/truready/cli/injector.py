@@ -12,21 +12,35 @@ from truready.runtime.logs import start_logging
 
 
 @click.command(epilog=examples("injector --certificates /certificates --image IMAGE"))
-@click.option("--port", type=click.IntRange(1, 65535), default=9443, show_default=True)
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    default=9443,
+    show_default=True,
+    help="The port on which the webhook listens.",
+)
 @click.option(
     "--certificates",
     type=click.Path(path_type=Path),
     required=True,
     metavar="FOLDER",
-    help="Holds tls.crt and tls.key, which are reloaded when they change.",
+    help="The folder with tls.crt and tls.key. They are reloaded when they change.",
 )
-@click.option("--image", required=True, metavar="IMAGE", help="The sidecar's.")
+@click.option(
+    "--image", required=True, metavar="IMAGE", help="The image of the sidecars that it injects."
+)
 @click.option(
     "--image-pull-policy",
     type=click.Choice(["Always", "IfNotPresent", "Never"]),
     default="IfNotPresent",
+    help="When kubelet pulls the sidecar's image.",
 )
-@click.option("--mode", type=click.Choice(["native", "classic"]), default="native")
+@click.option(
+    "--mode",
+    type=click.Choice(["native", "classic"]),
+    default="native",
+    help="Inject a native sidecar, which needs Kubernetes 1.29, or an ordinary container.",
+)
 def injector(port: int, certificates: Path, image: str, image_pull_policy: str, mode: str) -> None:
     """Serve the admission webhook that injects pods which opt in."""
     from truready.manifests.injector import serve

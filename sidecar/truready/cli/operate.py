@@ -22,8 +22,8 @@ settle_flag = click.option(
     "--settle",
     type=parse_duration,
     metavar="DURATION",
-    help="How long a leader must stay well, unless the Lease records it as proven. By default "
-    "150s, or about 20s once its queues have worked.",
+    help="For a release that has no trial: how long the new leader must stay well. The default"
+    " is about 20s if its metrics show work, and otherwise 150s.",
 )
 
 
@@ -34,16 +34,31 @@ def allow_flag(codes: Sequence[str], what: str) -> Callable[[T], T]:
         type=click.Choice(codes),
         multiple=True,
         metavar="CODE",
-        help=f"Go ahead in spite of {what}.",
+        help=f"Go ahead in spite of {what}. You can repeat the flag.",
     )
 
 
 @click.command(epilog=examples("explain deploy/op -n ops --watch", "explain -l app=op -o json"))
 @click.argument("target", type=target_of("pod", *WORKLOADS), required=False, metavar="[KIND/NAME]")
-@click.option("-l", "--selector", metavar="LABELS", help="Pods by label, in place of a name.")
-@click.option("-w", "--watch", is_flag=True, help="Keep it up to date.")
-@click.option("--logs", is_flag=True, help="Add the last lines of each container that failed.")
-@click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text")
+@click.option(
+    "-l",
+    "--selector",
+    metavar="LABELS",
+    help="Choose pods by their labels, in place of a workload's name.",
+)
+@click.option(
+    "-w", "--watch", is_flag=True, help="Keep the explanation up to date until you interrupt it."
+)
+@click.option(
+    "--logs", is_flag=True, help="Also show the last log lines of each container that has failed."
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="Print text for people, or JSON for programs.",
+)
 @kubectl_flags
 def explain(
     target: Target | None, selector: str | None, output: str, watch: bool, logs: bool, **access: Any
@@ -63,7 +78,12 @@ def explain(
 )
 @click.argument("target", type=target_of(*WORKLOADS), metavar="KIND/NAME")
 @click.option(
-    "--timeout", type=parse_duration, default="10m", show_default=True, metavar="DURATION"
+    "--timeout",
+    type=parse_duration,
+    default="10m",
+    show_default=True,
+    metavar="DURATION",
+    help="Exit 1 if the release has not passed by then.",
 )
 @settle_flag
 @kubectl_flags
@@ -81,8 +101,14 @@ def verify(target: Target, timeout: float, settle: float | None, **access: Any) 
 @crds_flag
 @workloads_flag
 @allow_flag(CODES, "this finding of preflight")
-@click.option("--strict", is_flag=True, help="Exit 1 for what only may hurt, too.")
-@click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text")
+@click.option("--strict", is_flag=True, help="Also exit 1 for a finding that only may hurt.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="Print text for people, or JSON for programs.",
+)
 @kubectl_flags
 def preflight(
     files: Sequence[str],
@@ -111,7 +137,11 @@ def preflight(
 
 @click.command(epilog=examples("retry deploy/op -n ops", "retry lease/op-lock -n kube-system"))
 @click.argument("target", type=target_of(*WORKLOADS, "lease"), metavar="KIND/NAME")
-@click.option("--revision", metavar="HASH", help="Only this one; by default every failed revision.")
+@click.option(
+    "--revision",
+    metavar="HASH",
+    help="Retry only the revision with this hash. The default is every failed revision.",
+)
 @kubectl_flags
 def retry(target: Target, revision: str | None, **access: Any) -> None:
     """Let a revision that failed its trial as leader ask for another."""
@@ -123,7 +153,11 @@ def retry(target: Target, revision: str | None, **access: Any) -> None:
 
 @click.command(epilog=examples("promote deploy/op -n ops", "promote lease/op-lock -n kube-system"))
 @click.argument("target", type=target_of(*WORKLOADS, "lease"), metavar="KIND/NAME")
-@click.option("--revision", metavar="HASH", help="This one; by default the workload's newest.")
+@click.option(
+    "--revision",
+    metavar="HASH",
+    help="Promote the revision with this hash. The default is the workload's newest.",
+)
 @kubectl_flags
 def promote(target: Target, revision: str | None, **access: Any) -> None:
     """Let one revision roll out although its trial, or a gate, holds it back."""

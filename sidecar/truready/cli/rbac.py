@@ -13,19 +13,29 @@ from truready.manifests.rbac import manifests
     epilog=examples("rbac --policy policy.yaml -n ops --service-account op | kubectl apply -f -")
 )
 @click.option(
-    "--policy", required=True, metavar="FILE", help="The policy, or - for standard input."
+    "--policy", required=True, metavar="FILE", help="The policy's file, or - for standard input."
 )
 @click.option(
-    "-n", "--namespace", required=True, type=namespace_name, metavar="NS", help="The pod's."
+    "-n",
+    "--namespace",
+    required=True,
+    type=namespace_name,
+    metavar="NS",
+    help="The pod's namespace.",
 )
 @click.option(
-    "--service-account", required=True, type=object_name, metavar="NAME", help="The pod's."
+    "--service-account",
+    required=True,
+    type=object_name,
+    metavar="NAME",
+    help="The pod's service account, to which the Roles are bound.",
 )
 @click.option(
     "--name",
     type=object_name,
     metavar="NAME",
-    help="The workload's, so that its next Roles replace these. By default a hash of the rules.",
+    help="The workload's name. The Roles are named after it, so that its next Roles replace "
+    "these. By default they are named after a hash of their rules.",
 )
 @click.option(
     "--kind",

@@ -40,39 +40,62 @@ def _address_or_off(text: str) -> Address | None:
 @click.command(epilog=examples("run --policy policy.yaml --observe"))
 @_flag(
     "policy",
-    f"The policy. Without this, ${POLICY_VARIABLE} holds its text.",
+    f"The policy's file. Without this flag, ${POLICY_VARIABLE} must hold the policy's text.",
     metavar="FILE",
     envvar="TRUREADY_POLICY_FILE",
 )
 @_flag(
     "controller",
-    "The controller's gRPC health server.",
+    "Where the controller reports its phases over gRPC.",
     type=_controller,
     default=CONTROLLER_ADDRESS,
     metavar="HOST:PORT|unix:PATH",
 )
 @_flag(
-    "http", "Serve HTTP here.", type=Address.parse, default=f":{HTTP_PORT}", metavar="[HOST]:PORT"
+    "http",
+    "Where to serve the probes, the status and the metrics.",
+    type=Address.parse,
+    default=f":{HTTP_PORT}",
+    metavar="[HOST]:PORT",
 )
 @_flag(
     "grpc",
-    "Serve gRPC here.",
+    "Where to serve the gRPC health protocol.",
     type=_address_or_off,
     default=f":{GRPC_PORT}",
     metavar="[HOST]:PORT|off",
 )
-@_flag("kubeconfig", "Not needed in a pod, or with no cluster check.", metavar="FILE")
 @_flag(
-    "namespace", "The pod's; by default that of the credentials.", type=namespace_name, metavar="NS"
+    "kubeconfig",
+    "The kubeconfig file. It is not needed in a pod, or if no check asks the cluster.",
+    metavar="FILE",
 )
-@_flag("pod-name", "By default the host name.", metavar="NAME")
-@_flag("pod-uid", "The pod's. With it, changes become Events on the pod.", metavar="UID")
-@_flag("revision", "The pod's pod-template-hash label.", metavar="HASH")
-@_flag("pod-ip", "Where checks reach the pod's ports; by default on loopback.", metavar="IP")
-@_flag("host-ip", "The node's. If it is the pod's too, so is the Lease's holder.", metavar="IP")
+@_flag(
+    "namespace",
+    "The pod's namespace. The default is that of the credentials.",
+    type=namespace_name,
+    metavar="NS",
+)
+@_flag("pod-name", "The pod's name. The default is the host name.", metavar="NAME")
+@_flag(
+    "pod-uid",
+    "The pod's UID. With it, the sidecar reports changes as Events on the pod.",
+    metavar="UID",
+)
+@_flag("revision", "The pod's label pod-template-hash. A handover needs it.", metavar="HASH")
+@_flag(
+    "pod-ip",
+    "The pod's address, at which checks reach its ports. The default is loopback.",
+    metavar="IP",
+)
+@_flag(
+    "host-ip",
+    "The node's address. If it equals the pod's, the pod is on the host network.",
+    metavar="IP",
+)
 @_flag(
     "state-dir",
-    "Keep here what the pod has earned, for a sidecar that restarts.",
+    "A folder in which the sidecar keeps its state, so that a restart loses nothing.",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="FOLDER",
 )
@@ -82,9 +105,12 @@ def _address_or_off(text: str) -> Address | None:
     type=click.Path(file_okay=False, path_type=Path),
     metavar="FOLDER",
 )
-@_flag("observe", "Report failures, but fail no probe.", is_flag=True)
+@_flag("observe", "Only report what fails. Every probe passes.", is_flag=True)
 @_flag(
-    "log-format", "One line for each change.", type=click.Choice(["text", "json"]), default="text"
+    "log-format",
+    "The format of the log, which has one line for each change.",
+    type=click.Choice(["text", "json"]),
+    default="text",
 )
 def run(
     policy: str | None,

@@ -12,13 +12,18 @@ if TYPE_CHECKING:
 
 files_argument = click.argument("files", nargs=-1, metavar="[FILE]...")
 workloads_flag = click.option(
-    "--workload", "workloads", multiple=True, metavar="[KIND/]NAME", help="Only these."
+    "--workload",
+    "workloads",
+    multiple=True,
+    metavar="[KIND/]NAME",
+    help="Act only on this workload. You can repeat the flag.",
 )
 crds_flag = click.option(
     "--crds",
     multiple=True,
     metavar="FILE",
-    help="The output of `helm show crds`. It is not printed.",
+    help="A file with the chart's CRDs, as `helm show crds` prints them. They are only read, "
+    "and are not part of the output.",
 )
 
 

@@ -17,6 +17,7 @@ from truready.core.work.kinds import is_custom
 #: What the name of each canary starts with. What a canary owns is usually named after it.
 NAME_PREFIX = "truready-canary-"
 
+FAILED_CODE = "CanaryFailed"
 FINISHED = Observation("new work", Seen.PASSED, "its canary was finished", is_work=True)
 
 _STATUS, _EDITED, _GOOD, _FINISHED = "status", "edited", "good", "finished"
@@ -99,6 +100,6 @@ def observe(finding: Finding, example: Example | None, *, is_tried: bool) -> Obs
         return FINISHED
     if finding.outcome is Outcome.BROKEN and not is_tried:
         reason = f"its canary failed: {finding.reason}"
-        suspicion = Suspicion(finding.code, reason, has_control=False)
+        suspicion = Suspicion(FAILED_CODE, reason, has_control=False)
         return Observation("canary", Seen.FAILED, reason, suspicion)
     return Observation("canary", Seen.WATCHING, "its canary is not yet finished")
