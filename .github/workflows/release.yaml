@@ -1,4 +1,4 @@
-# Publishes a tag such as v0.2.0. docs/development.md says what it makes, and how to check that.
+# Publishes a tag such as v0.3.0. docs/development.md says what it makes, and how to check that.
 # Set the variable IMAGE_PREFIX (registry and owner), and the secrets REGISTRY_USER and REGISTRY_PASSWORD.
 name: release
 

@@ -2,10 +2,10 @@ apiVersion: v2
 name: task-controller
 description: The reference controller, guarded by the truready sidecar
 type: application
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0
 kubeVersion: ">=1.25.0-0"
 dependencies:
   - name: truready
-    version: 0.2.0
+    version: 0.3.0
     repository: file://../truready

@@ -4,7 +4,7 @@ replicas: 1
 image:
   # Where you have pushed Dockerfile.controller. Only a published chart has a default.
   repository: ""
-  tag: 0.2.0
+  tag: 0.3.0
   # If set, it takes the tag's place.
   digest: ""
   pullPolicy: IfNotPresent

@@ -2,6 +2,6 @@ apiVersion: v2
 name: truready
 description: Named templates that add the truready sidecar to any chart's pod
 type: library
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0
 kubeVersion: ">=1.25.0-0"

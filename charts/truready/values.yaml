@@ -20,7 +20,7 @@ mode: native
 image:
   # Where you have pushed Dockerfile.sidecar. Only a published chart has a default.
   repository: ""
-  tag: 0.2.0
+  tag: 0.3.0
   # If set, it takes the tag's place.
   digest: ""
   pullPolicy: IfNotPresent

@@ -10,8 +10,8 @@ require (
 	k8s.io/client-go v0.31.0
 	k8s.io/utils v0.0.0-20240711033017-18e509b52bc8
 	sigs.k8s.io/controller-runtime v0.19.0
-	truready.dev/truready/handover v0.2.0
-	truready.dev/truready/phases v0.2.0
+	truready.dev/truready/handover v0.3.0
+	truready.dev/truready/phases v0.3.0
 )
 
 require (

@@ -8,8 +8,8 @@ require (
 	k8s.io/apimachinery v0.37.0
 	k8s.io/client-go v0.37.0
 	sigs.k8s.io/controller-runtime v0.25.3
-	truready.dev/truready/handover v0.2.0
-	truready.dev/truready/phases v0.2.0
+	truready.dev/truready/handover v0.3.0
+	truready.dev/truready/phases v0.3.0
 )
 
 require (

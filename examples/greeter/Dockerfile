@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f examples/greeter/Dockerfile -t REGISTRY/greeter:0.2.0 .
+# From the repository's root: docker build -f examples/greeter/Dockerfile -t REGISTRY/greeter:0.3.0 .
 ARG BASE_IMAGE=python:3.13-slim
 FROM ${BASE_IMAGE}
 # Outside this repository, install 'truready-controller[elector] @ git+URL#subdirectory=controller'.

@@ -157,7 +157,7 @@ def test_the_injector_is_upgraded_and_removed(cluster, charts, stack, last_relea
         "--labels=truready.dev/inject=true",
         "--annotations=truready.dev/policy=checks: [phase: a]",
     )
-    assert upgrade(truready={"image": image(last_release.sidecar_image)}) == ["0.1.0"]
+    assert upgrade(truready={"image": image(last_release.sidecar_image)}) == ["0.2.0"]
     app.space.delete("CustomResourceDefinition", f"tasks.{app.space.group}")
     eventually(lambda: "does not serve" in row(app)["reason"], every=1)
     assert upgrade() == [__version__]

@@ -166,7 +166,8 @@ def test_a_controller_may_crash_while_its_database_is_starting(space, stack, tmp
 def test_a_probe_and_an_image_are_named_and_a_rollback_is_verified(operator):
     assert one_command(operator, ours=WITHOUT_TRIAL).returncode == 0
 
-    assert one_command(operator, "--timeout=1s", ours=(), **NEVER_READY).returncode == 1
+    # The new pod's sidecar must have started by the timeout, or the command cannot tell.
+    assert one_command(operator, "--timeout=40s", ours=(), **NEVER_READY).returncode == 1
     probe = (
         "the readiness probe of the container manager, GET /none on port 8081, fails: HTTP probe"
     )

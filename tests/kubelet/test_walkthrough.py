@@ -81,7 +81,9 @@ def test_the_walkthrough(space, stack, tmp_path):
     (new,) = {pod.revision for pod in operator.pods()} - {old}
     operator.assert_working(old)
     operator.wait_for_stall()
-    eventually(lambda: operator.pod(new).containers["manager"]["ready"], every=0.5)
+    eventually(
+        lambda: all(pod.containers["manager"]["ready"] for pod in operator.pods(new)), every=0.5
+    )
     assert terminal.type(explain) == 0
     operator.assert_held_back(new, old)
 

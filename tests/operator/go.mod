@@ -6,7 +6,7 @@ require (
 	k8s.io/api v0.37.0
 	k8s.io/apimachinery v0.37.0
 	sigs.k8s.io/controller-runtime v0.25.3
-	truready.dev/truready/handover v0.2.0
+	truready.dev/truready/handover v0.3.0
 )
 
 require (
@@ -14,7 +14,7 @@ require (
 	google.golang.org/grpc v1.85.0 // indirect
 	google.golang.org/grpc/cmd/protoc-gen-go-grpc v1.6.2 // indirect
 	honnef.co/go/tools v0.8.2 // indirect
-	truready.dev/truready/phases v0.2.0 // indirect
+	truready.dev/truready/phases v0.3.0 // indirect
 )
 
 require (

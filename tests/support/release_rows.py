@@ -310,16 +310,16 @@ class Scene:
             self.operator.delete(f"w{number:04}")
 
     def cut_off(self):
-        pod = self.operator.pod(self.new)
+        pod = self._tried_pod()
         with self.space.cluster.cut_off(pod):
             throughout(4, lambda: pod.get("/readyz").status == 503, every=0.5)
 
     def kill_sidecar(self):
-        self.operator.pod(self.new).signal("truready", "SIGKILL")
+        self._tried_pod().signal("truready", "SIGKILL")
 
     def starve(self):
         """The controller gets no CPU until its Lease has run out."""
-        pod = self.operator.pod(self.new)
+        pod = self._tried_pod()
         pod.signal("manager", "SIGSTOP")
         eventually(lambda: trials.entry(self.operator, self.new).withdrawals, every=0.5)
         pod.signal("manager", "SIGCONT")
@@ -336,6 +336,10 @@ class Scene:
         self.space.create("ConfigMap", "truready-suspend", data={"_all": "forever"})
         self.old = self.operator.roll_out(**flags("fault=fail"))
         self.space.delete("ConfigMap", "truready-suspend")
+
+    def _tried_pod(self):
+        """The one of the new pods that had the first trial."""
+        return next(pod for pod in self.operator.pods(self.new) if pod.name == self._tried)
 
     def _step(self, name):
         if name:
@@ -368,7 +372,7 @@ class Scene:
         if self.new in lease.get("holderIdentity", "") and standing == "unproven":
             self._trials.add(lease["acquireTime"])
             if self._won_at is None:
-                self._won_at = now
+                self._won_at, self._tried = now, lease["holderIdentity"].partition("_")[0]
                 self._step(self.row.on_trial)
         if standing != "unproven" and self._won_at:
             self._judged_at = self._judged_at or now

@@ -49,7 +49,10 @@ _COLOURS = {"done": "green", "failed": "red", "running": "yellow"}
 def render(report: Json, now: datetime, width: int) -> str:
     lines = [style(f"{report['target']} in {report['namespace']}", bold=True), *_summary(report)]
     order = [pod["revision"] for pod in report["pods"]]
-    by_revision = sorted(report["pods"], key=lambda pod: order.index(pod["revision"]))
+    # Within a revision, a pod that has restarted comes first, since its log often has the cause.
+    by_revision = sorted(
+        report["pods"], key=lambda pod: (order.index(pod["revision"]), -pod["restarts"])
+    )
     for revision, group in groupby(by_revision, lambda pod: pod["revision"]):
         pods = list(group)
         lines += ["", _revision(revision, pods, report["rollout"])]

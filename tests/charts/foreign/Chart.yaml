@@ -1,6 +1,6 @@
 apiVersion: v2
 name: foreign
 description: Runs a controller that knows nothing of truready, beside the sidecar
-version: 0.2.0
+version: 0.3.0
 dependencies:
-  - {name: truready, version: 0.2.0, repository: "file://../truready"}
+  - {name: truready, version: 0.3.0, repository: "file://../truready"}
