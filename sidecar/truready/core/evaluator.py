@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from truready.core import events, suspension
 from truready.core.election.leadership import Leadership
+from truready.core.election.proof import Proof, has_rolled_out, old_revisions
 from truready.core.election.record import RETURNED_CODE, VERIFIED_CODE, Entry, Standing
-from truready.core.election.trial import Cooldown, TrialTimes, holder_in
+from truready.core.election.trial import Cooldown, TrialTimes, has_failed, holder_in
 from truready.core.events import Event, Finding, Outcome, Restart
 from truready.core.health.checkpoint import Checkpoint
 from truready.core.health.process import SILENCE_LIMIT, Process
@@ -93,7 +94,7 @@ class Evaluator:
         own, entry = self.judge.judgement, self.handover.record.entry
         if entry and entry.standing is not Standing.UNPROVEN:
             return _as_recorded(own, entry, is_held=self.judge.advice.answer is Answer.HELD)
-        is_unrecorded = own.result is not Ruling.WATCHING and self.handover.needs_proof
+        is_unrecorded = own.result is not Ruling.WATCHING and self.handover.proof.is_needed
         if is_unrecorded and "WebhookWorse" not in own.codes:
             return replace(own, result=Ruling.WATCHING, codes=())
         return own
@@ -103,8 +104,9 @@ class Evaluator:
         """The pods that this revision is to replace. None until that has been seen."""
         if not (workload := self._workload):
             return [] if self._why_unseen else None
-        older = self.handover.protected_revisions if self.handover else workload.older
-        return [] if self._has_rolled_out() else workload.pods_of(older)
+        if has_rolled_out(workload, self._proof):
+            return []
+        return workload.pods_of(old_revisions(workload, self._proof))
 
     @property
     def start_obstacles(self) -> list[Result]:
@@ -143,7 +145,7 @@ class Evaluator:
             bool(self.handover and self.handover.record.proven),
             self.open_gates,
             answers,
-            bool(self.handover and self.handover.is_incumbent),
+            bool(self.handover and self.handover.proof.is_incumbent),
             self._let_through,
             self._suspended_until,
         )
@@ -232,7 +234,7 @@ class Evaluator:
 
     def _results(self, now: float) -> dict[str, Result]:
         # A gate holds a release back. Once that is let through, there is no old pod to keep.
-        if self._switch.until or self._has_rolled_out():
+        if self._switch.until or has_rolled_out(self._workload, self._proof):
             for tracker in self._trackers.values():
                 tracker.open_gate()
         results = {name: tracker.result for name, tracker in self._trackers.items()}
@@ -292,24 +294,20 @@ class Evaluator:
             return situation
         return replace(
             situation,
-            needs_proof=handover.needs_proof,
-            wants_trial=handover.wants_trial,
+            needs_proof=handover.proof.is_needed,
+            wants_trial=handover.turn.wants_trial,
             is_proven=handover.passed,
-            protected=frozenset(handover.protected_revisions),
+            protected=frozenset(handover.proof.old_revisions),
             canaries=leadership.canaries,
-            is_void=isinstance(handover.state, Cooldown) and handover.needs_proof,
+            is_void=isinstance(handover.state, Cooldown) and handover.proof.is_needed,
             is_on_trial=bool(holder_in(handover.state)),
-            has_failed=handover.has_failed or handover.record.failed,
+            has_failed=has_failed(handover.state, handover.record) or handover.record.failed,
             old_term=handover.old_term,
         )
 
-    def _has_rolled_out(self) -> bool:
-        workload, handover = self._workload, self.handover
-        if handover and (handover.record.proven or handover.is_incumbent):
-            return True
-        return bool(
-            workload and workload.is_established and not (handover and handover.needs_proof)
-        )
+    @property
+    def _proof(self) -> Proof | None:
+        return self.handover.proof if self.handover else None
 
     def _after_suspension(self, results: dict[str, Result]) -> dict[str, Result]:
         """When a suspension lapses, nobody may be watching. So what it let through only warns.

@@ -95,11 +95,6 @@ class Workload:
     def rivals(self) -> frozenset[str]:
         return self.older | self.newer
 
-    @property
-    def is_established(self) -> bool:
-        """Whether the pod's revision had rolled out, though a later rollout may be under way."""
-        return self.is_complete or bool(self.newer and not self.older and self.has_served)
-
     def pods_of(self, revisions: Iterable[str]) -> list[Peer]:
         """Return those that are not being deleted."""
         return [pod for pod in self.pods if pod.revision in revisions and not pod.leaving]

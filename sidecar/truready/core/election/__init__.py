@@ -39,7 +39,10 @@ would have. This is the only write to the Lease's spec.
 | who leads, and which clock expiry runs on | `lease.py` |
 | which Lease `"*"` stands for, and when one was renamed | `discovery.py` |
 | the record's format, and what one pod knows of it | `record.py` |
-| why a pod needs proof, is barred, or is not Ready | `handover.py` |
+| the steps of a handover, and what the probes say of it | `handover.py` |
+| which revisions are old, and whether this one needs proof | `proof.py` |
+| whether a pod may ask for the Lease, and why not | `turn.py` |
+| when a pod reserves the Lease, and when it is barred | `holding.py` |
 | when a trial starts, passes, fails or is void | `trial.py` |
 | what proves a holder dead | `release.py` |
 | what leading means for the other checks | `leadership.py` |

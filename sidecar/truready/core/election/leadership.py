@@ -275,9 +275,7 @@ class Leadership:
             return True
         to_be_judged = any(not tracker.result.warn for tracker in self._leader_only)
         if handover := self.handover:
-            entry = handover.record.entry
-            is_trusted = handover.is_incumbent or (entry and entry.is_trusted)
-            to_be_judged = evidence.unproven or (to_be_judged and not is_trusted)
+            to_be_judged = evidence.unproven or (to_be_judged and not handover.proof.is_waived)
         return self._check.require == "any" and (was_ready or not to_be_judged)
 
     def _evidence(self, is_ready: bool) -> Evidence:
@@ -292,7 +290,7 @@ class Leadership:
             others_pass=others_pass,
             was_ready=is_ready,
             stepping_aside=bool(self.handover and self.handover.excluded),
-            unproven=bool(self.handover and self.handover.needs_proof),
+            unproven=bool(self.handover and self.handover.proof.is_needed),
             election_stalled=lease.clock - self._leaderless_since > lease.grace,
             answer_kept=self._own.answer is not None and self._own.result.stale,
         )
@@ -300,7 +298,7 @@ class Leadership:
     def _health(self) -> Health:
         assert self.handover
         own = [tracker for tracker in self._checks if tracker.result.blocks]
-        counts = self.handover.needs_proof and not self._is_suspended
+        counts = self.handover.proof.is_needed and not self._is_suspended
         canaries = [tracker for tracker in self._canaries if tracker.result.blocks and counts]
         if not own and not canaries:
             return Health(can_lead=True, problem="", working=True)
@@ -325,7 +323,7 @@ class Leadership:
 
     def _canary(self, tracker: CheckTracker) -> Result:
         result, handover = tracker.result, self.handover
-        if handover and handover.needs_proof:
+        if handover and handover.proof.is_needed:
             return result
         if handover and tracker.outcome in (Outcome.PASS, Outcome.BROKEN):
             return replace(result, warn=True)

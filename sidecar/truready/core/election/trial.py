@@ -166,6 +166,19 @@ def holder_in(state: State) -> str:
     return state.holder if isinstance(state, Initializing | Probation | Confirming) else ""
 
 
+def has_passed(state: State, record: Record) -> bool:
+    """Return whether the revision is proven, though the record may not say so yet."""
+    is_recording = isinstance(state, Recording) and state.entry.standing is Standing.PROVEN
+    return is_recording or record.proven
+
+
+def has_failed(state: State, record: Record) -> bool:
+    """Return whether the revision has failed, going first by a verdict that is being written."""
+    if isinstance(state, Recording):
+        return state.entry.standing is Standing.FAILED
+    return record.failed
+
+
 # The limits.
 
 
