@@ -5,6 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check
 LOCK := $(BIN)/uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate --python-version 3.11
+LIBRARY := controller/pyproject.toml
 
 .PHONY: demo test test-quick test-python3.13 bench bench-handover bench-releases bench-upgrade bench-finalizer bench-status bench-inject lint lint-python lint-go charts proto lock
 
@@ -70,6 +71,9 @@ lock: $(VENV)/dev.installed
 	$(LOCK) -c requirements/dev.txt pyproject.toml --extra demo --group build -o requirements/demo.txt
 	$(LOCK) -c requirements/dev.txt pyproject.toml -o requirements/runtime.txt
 	$(LOCK) -c requirements/dev.txt --group build -o requirements/build.txt
+	$(LOCK) $(LIBRARY) --resolution lowest-direct -o requirements/library-floor.txt
+	$(LOCK) $(LIBRARY) --group $(LIBRARY):flytekit -o requirements/library-flytekit.txt
+	$(LOCK) $(LIBRARY) --group $(LIBRARY):kopf --extra elector -o requirements/library-kopf.txt
 
 .PRECIOUS: $(BIN)/pip
 $(BIN)/pip:

@@ -63,7 +63,10 @@ class Candidate:
         return self._holds.exclusion(self.identity, now) > 0
 
     def may_renew(self, now: float) -> bool:
-        """A leader that must yield keeps the Lease while its work ends, unless it is barred."""
+        """Return whether this candidate may renew the Lease.
+
+        A leader that must yield keeps the Lease while its work ends, unless it is barred.
+        """
         return self.named and not self._holds.is_barred(self.identity, now)
 
     def wait(self, now: float) -> float:

@@ -12,7 +12,10 @@ def main() -> int:
 
 
 def helm_main() -> int:
-    """helmfile takes one path for Helm, with no arguments."""
+    """Run `truready helm` as a program of its own.
+
+    helmfile takes one path for Helm, with no arguments.
+    """
     return _run(["helm", *sys.argv[1:]])
 
 

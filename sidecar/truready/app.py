@@ -27,7 +27,7 @@ from truready.settings import Settings
 from truready_controller.kube.errors import CredentialsError
 
 if TYPE_CHECKING:
-    from truready_controller.kube.api import Api
+    from truready.kube.sidecar_api import SidecarApi
 
 log = logging.getLogger("truready")
 
@@ -101,13 +101,16 @@ async def _serve(policy: Policy, settings: Settings) -> None:
 
 async def _connect(
     policy: Policy, settings: Settings, stack: contextlib.AsyncExitStack
-) -> "Api | None":
-    """The checks may need the API. Events, which a pod's UID asks for, can do without."""
+) -> "SidecarApi | None":
+    """Connect to the API, if there is a need for it.
+
+    The checks may need the API. Events, which a pod's UID asks for, can do without.
+    """
     if not (policy.needs_api or settings.pod.uid):
         return None
-    client = await asyncio.to_thread(import_module, "truready_controller.kube.api")
+    client = await asyncio.to_thread(import_module, "truready.kube.sidecar_api")
     try:
-        api: Api = await client.Api.connect("truready", settings.kubeconfig)
+        api: SidecarApi = await client.SidecarApi.connect("truready", settings.kubeconfig)
         return await stack.enter_async_context(api)
     except CredentialsError as error:
         if policy.needs_api:

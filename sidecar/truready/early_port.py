@@ -12,7 +12,10 @@ _opened: list[socket.socket] = []
 
 
 def listen() -> None:
-    """A pod's port comes as `:PORT` in this variable. `run` reports any error, when it tries."""
+    """Open the HTTP port before the slow imports, so that kubelet's first probe is not refused.
+
+    A pod's port comes as `:PORT` in this variable. `run` reports any error, when it tries.
+    """
     host, _, port = os.environ.get("TRUREADY_HTTP", "").partition(":")
     if not host:
         both = socket.has_dualstack_ipv6()

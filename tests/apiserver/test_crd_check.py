@@ -9,10 +9,10 @@ from tests.support.bench import Bench
 from tests.support.task_controller import GRPC_TASK
 from tests.support.waiting import eventually
 from truready.checks import jobs_for
+from truready.kube.sidecar_api import SidecarApi
 from truready.runtime import jobs
 from truready.runtime.store import Store
 from truready.settings import Pod
-from truready_controller.kube.api import Api
 
 
 def test_a_sibling_crd_is_not_enough(space, sidecar):
@@ -77,7 +77,7 @@ async def test_a_missing_crd_is_looked_for_every_second(space, kubeconfig, monke
     pauses = asyncio.Queue()
     monkeypatch.setattr(jobs, "pause", pauses.put)
 
-    async with await Api.connect("test", kubeconfig) as api:
+    async with await SidecarApi.connect("test", kubeconfig) as api:
         context = jobs.Context(Store(bench.evaluator), Pod("me", space.name), "", api)
         (job,) = jobs_for(bench.policy, context)
         task = asyncio.create_task(job.run())

@@ -9,8 +9,8 @@ from tests.support.charts import role, rule
 from tests.support.helm_chart import Chart
 from tests.support.injection import objects, sample
 from tests.support.programs import client, helm, run
+from truready.kube.command_api import CommandApi
 from truready.manifests import injector_certificate
-from truready_controller.kube.api import Api
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ async def test_without_a_lookup_the_injector_keeps_its_certificate(space, cluste
     account = {"user": {"as": f"system:serviceaccount:{space.name}:{pod['serviceAccountName']}"}}
     for _ in range(2):
         run(*kubectl, "apply", "--server-side", "-f=-", input=yaml.safe_dump_all(objects(render())))
-        connecting = Api.connect("test", str(cluster.kubeconfig), overrides=account)
+        connecting = CommandApi.connect_as_kubectl(str(cluster.kubeconfig), overrides=account)
         async with await connecting as api:
             api.namespace = space.name
             await injector_certificate.ensure(api, name, webhook)

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from truready.kube.sidecar_api import SidecarApi
 from truready_controller.kube import replies
-from truready_controller.kube.api import Api
 
 #: Small ones come first, so the first page says nothing about the rest.
 SIZES = [10] * 60 + [200_000] * 12 + [10] * 40
@@ -25,7 +25,7 @@ async def test_every_object_is_read_once_and_no_large_page_is_parsed(
         return parse(text, **options)
 
     monkeypatch.setattr(replies, "parse", note)
-    async with await Api.connect("test", str(space.cluster.kubeconfig)) as api:
+    async with await SidecarApi.connect("test", str(space.cluster.kubeconfig)) as api:
         path = space.path("ConfigMap")
         if only_metadata:
             found = [own async for page, _ in api.metadata_pages(path, {}) for own in page]

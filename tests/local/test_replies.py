@@ -15,6 +15,7 @@ from truready.checks import jobs_for, lease
 from truready.core.evaluator import Evaluator
 from truready.core.events import Checked, LeaseSeen, LeaseUnread, Outcome
 from truready.core.health.notices import Outbox
+from truready.kube.sidecar_api import SidecarApi
 from truready.policy.load import load_policy
 from truready.runtime import jobs, workload
 from truready.runtime.store import Store
@@ -22,7 +23,6 @@ from truready.serve import events
 from truready.settings import Pod
 from truready_controller._campaign import Campaign
 from truready_controller._candidate import Candidate, Timing
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import Unanswered
 
 CA = Certificate("ca")
@@ -73,7 +73,7 @@ async def server(tmp_path):
 
 @pytest.fixture
 async def api(server):
-    async with await Api.connect("test", str(server.kubeconfig)) as api:
+    async with await SidecarApi.connect("test", str(server.kubeconfig)) as api:
         yield api
 
 

@@ -13,8 +13,8 @@ from tests.support.servers import Site
 from truready.checks.tls.handshake import Port, look
 from truready.checks.tls.trusts import Trust
 from truready.core.events import Outcome
+from truready.kube.sidecar_api import SidecarApi
 from truready.settings import Address
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import Unanswered
 
 HOST = "127.0.0.1"
@@ -80,7 +80,7 @@ async def test_the_api_client(served, cas, trusted, tmp_path):
             "clusters": [{"name": "a", "cluster": cluster}],
         }
         (path := tmp_path / "kubeconfig").write_text(json.dumps(config))
-        async with await Api.connect("test", str(path)) as api:
+        async with await SidecarApi.connect("test", str(path)) as api:
             with contextlib.nullcontext() if trusted else pytest.raises(Unanswered, match="TLS"):
                 assert await api.get("/version") == {"major": "1"}
 

@@ -9,7 +9,7 @@ from tests.simulation.world import EPOCH, owner, whole
 from truready.checks import lease, objects
 from truready.core.evaluator import Evaluator
 from truready.core.events import Checked, Finding, Outcome, StandbyCounted
-from truready.core.verdict import ProbeName, Role
+from truready.core.readiness import ProbeName, Role
 from truready.core.work.progress import QueueTracker
 from truready.policy.load import load_policy
 from truready.runtime import judging, workload

@@ -3,7 +3,7 @@
 from truready.core import events
 from truready.core.evaluator import Evaluator
 from truready.core.events import Finding, Outcome
-from truready.core.verdict import ProbeName
+from truready.core.readiness import ProbeName
 from truready.policy.load import load_policy
 from truready.settings import Pod
 from truready_controller.kube.lease import LeaseRecord

@@ -2,12 +2,12 @@
 
 import asyncio
 
-from truready_controller.kube.api import Api
+from truready.kube.sidecar_api import SidecarApi
 
 
 def create_many(space, kind, bodies):
     async def create():
-        async with await Api.connect("tests", str(space.cluster.kubeconfig)) as api:
+        async with await SidecarApi.connect("tests", str(space.cluster.kubeconfig)) as api:
             pending = iter(bodies)
 
             async def work():

@@ -17,5 +17,13 @@ class Unanswered(ApiError):
     """The API gave no verdict (no connection, a timeout, 401, 429, 5xx or a malformed reply)."""
 
 
+class TooLarge(Unanswered):
+    """The reply is larger than the caller will read."""
+
+
 class Refused(ApiError):
     """The API understood the request and said no."""
+
+
+class WatchRefused(Refused):
+    """The API has allowed a list, and has refused the watch that follows it."""

@@ -36,7 +36,10 @@ class Hold:
         return cls(who, mode, int(seconds), until)
 
     def covers(self, identity: str) -> bool:
-        """A `who` that ends in a dash begins a name. Any other is whole: op-1 is not op-10."""
+        """Return whether this hold is about the candidate `identity`.
+
+        A `who` that ends in a dash begins a name. Any other is whole: op-1 is not op-10.
+        """
         ending = "" if self.who.endswith("-") else "(?![a-z0-9])"
         return bool(re.search(re.escape(self.who) + ending, identity))
 
@@ -62,7 +65,10 @@ class Holds:
     def observe(
         self, annotations: Mapping[str, str], now: float, wall: float | None = None
     ) -> None:
-        """With `wall`, the Unix time, an old `next` in the first reading counts for nothing."""
+        """Read the holds from a Lease's annotations.
+
+        With `wall`, the Unix time, an old `next` in the first reading counts for nothing.
+        """
         if annotations.get(FORMAT) != VERSION:
             annotations = {}
         self._next = Hold.read(annotations.get(NEXT, ""))

@@ -1,17 +1,19 @@
-"""Reads kubeconfigs by kubectl's rules, where those of the `kubernetes` package differ."""
+"""Reads kubeconfigs by kubectl's rules.
 
+The `kubernetes` package turns a user's entry into a token. Merging files and running login plugins
+are done here, since it gets those wrong: tests/local/test_kubernetes_package.py shows how.
+"""
+
+import asyncio
 import base64
-import contextlib
-import ipaddress
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import yaml
-from kubernetes.aio.client.configuration import Configuration
-from kubernetes.aio.config import load_kube_config_from_dict
+from kubernetes.client.configuration import Configuration
+from kubernetes.config import load_kube_config_from_dict
 
 from truready_controller.kube import Json, exec_plugin
 from truready_controller.kube.credentials import Credentials
@@ -21,12 +23,14 @@ _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "toke
 
 
 async def load(
-    paths: str, context: str | None, overrides: Json, *, optional: bool
+    paths: str | None, context: str | None, overrides: Json, *, optional: bool
 ) -> Credentials | None:
-    """Return None if they are `optional`, and choose no context.
+    """Read the kubeconfigs at `paths`, else those of $KUBECONFIG, else ~/.kube/config.
 
-    `overrides` has keys to set in the context's `cluster` and `user`.
+    `overrides` has keys to set in the context's `cluster` and `user`. Return None if the files are
+    `optional`, and choose no context.
     """
+    paths = paths or os.environ.get("KUBECONFIG") or str(Path("~/.kube/config").expanduser())
     has_server = "server" in overrides.get("cluster", {})
     files = [Path(part).expanduser() for part in paths.split(os.pathsep) if part]
     files = [file for file in files if file.exists()]
@@ -47,20 +51,19 @@ async def load(
         raise CredentialsError(f"cannot use the kubeconfig {paths}: {cause}") from error
 
 
-def with_proxy(found: Credentials, *, from_environment: bool) -> Credentials:
-    server, proxy = urlsplit(found.server), found.proxy
-    if from_environment and not (proxy or _is_exempt(server.hostname or "", server.port or 443)):
-        proxy = _variable(f"{server.scheme}_proxy")
-    if not proxy:
-        return found
+def proxy_url(proxy: str) -> str | None:
+    """Return a proxy's whole URL, or None for an empty text."""
     scheme, _, rest = proxy.rpartition("://")
     if scheme not in ("", "http", "https"):
         raise CredentialsError(f"the proxy is {scheme}, and only http and https are supported")
-    return replace(found, proxy=f"{scheme or 'http'}://{rest}")
+    return f"{scheme or 'http'}://{rest}" if proxy else None
 
 
 def _merge(files: list[Path]) -> tuple[str, dict[tuple[str, str], Json]]:
-    """The first file to set a thing wins. Paths are relative to the file that has them."""
+    """Return the current context's name, and all entries by their kind and name.
+
+    The first file to set a thing wins. Paths are relative to the file that has them.
+    """
     current, entries = "", dict[tuple[str, str], Json]()
     for file in files:
         config, folder = yaml.safe_load(file.read_bytes()) or {}, file.absolute().parent
@@ -103,8 +106,9 @@ async def _credentials(
         "clusters": [{"name": name, "cluster": cluster}],
         "users": [{"name": name, "user": user}],
     }
-    await load_kube_config_from_dict(alone, name, settings := Configuration())
-    token = settings.api_key.get("BearerToken", "").strip()
+    # An `auth-provider` may have to renew its token, which blocks.
+    await asyncio.to_thread(load_kube_config_from_dict, alone, name, settings := Configuration())
+    token = next(iter(settings.api_key.values()), "").strip()  # versions differ in its key
     return Credentials(
         settings.host,
         context.get("namespace", "default"),
@@ -112,8 +116,8 @@ async def _credentials(
         certificate=certificate,
         key=private_key or certificate,
         verify=settings.verify_ssl,
-        server_name=settings.tls_server_name,
-        proxy=cluster.get("proxy-url"),
+        server_name=cluster.get("tls-server-name"),
+        proxy=proxy_url(cluster.get("proxy-url", "")),
         headers=[*([("Authorization", token)] if token else []), *_impersonation(user)],
     )
 
@@ -133,21 +137,3 @@ def _impersonation(user: Json) -> Iterator[tuple[str, str]]:
     for key, values in user.get("as-user-extra", {}).items():
         for value in values:
             yield f"Impersonate-Extra-{quote(key, safe='')}", value
-
-
-def _is_exempt(host: str, port: int) -> bool:
-    """These are Go's rules. Python's know no networks, and do not spare loopback."""
-    listed = (
-        text.strip().removesuffix(f":{port}") for text in _variable("no_proxy").lower().split(",")
-    )
-    for entry in ["127.0.0.0/8", "::1", *listed]:
-        with contextlib.suppress(ValueError):
-            if ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip("[]"), strict=False):
-                return True
-        if entry in ("*", host) or (entry and host.endswith("." + entry.lstrip("*."))):
-            return True
-    return host == "localhost"
-
-
-def _variable(name: str) -> str:
-    return os.environ.get(name.upper()) or os.environ.get(name, "")

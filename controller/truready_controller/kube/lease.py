@@ -9,7 +9,7 @@ def leases_path(namespace: str) -> str:
 
 
 def only(name: str) -> dict[str, str]:
-    """The query for one object. RBAC that names the object allows no other list or watch."""
+    """Return the query for one object. RBAC that names the object allows no other list or watch."""
     return {"fieldSelector": f"metadata.name={name}"}
 
 

@@ -22,7 +22,10 @@ class Transport:
         self._session = aiohttp.ClientSession(read_bufsize=_BUFFER, headers={"User-Agent": agent})
 
     def use(self, credentials: Credentials) -> None:
-        """Of two authorities with one name OpenSSL tries only the first, so each gets a context."""
+        """Use these credentials from now on.
+
+        Of two authorities with one name OpenSSL tries only the first, so each gets a context.
+        """
         contexts = [whole := _context(credentials)]
         names = [authority["subject"] for authority in whole.get_ca_certs()]
         for name, authority in zip(names, whole.get_ca_certs(True), strict=True):

@@ -11,6 +11,7 @@ from truready_controller.kube import Json
 from truready_controller.kube.api import Api
 from truready_controller.kube.errors import ApiError
 from truready_controller.kube.paths import resource_path
+from truready_controller.kube.watching import LISTED, list_and_watch
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +70,7 @@ class Informer:
         return [key for items in self._items.values() for key in items]
 
     def caches(self) -> dict[str, Callable[[], bool]]:
-        """One predicate for each watch, to pass to `wait_for_caches`."""
+        """Return one predicate for each watch, to pass to `wait_for_caches`."""
         return {self._describe(scope): partial(self._synced, scope) for scope in self._scopes}
 
     async def run(self) -> None:
@@ -87,33 +88,24 @@ class Informer:
         return scope in self._items
 
     async def _follow(self, scope: str) -> None:
-        path = self.resource.path(scope)
+        path, see = self.resource.path(scope), partial(self._see, scope)
         while True:
             try:
-                version = await self._list(scope, path)
-                self._errors.pop(scope, None)
-                async for kind, item in self._api.watch(path, self._query, version):
-                    if kind == "DELETED":
-                        self._items[scope].pop(key_of(item), None)
-                    else:
-                        self._items[scope][key_of(item)] = item
-                    self._changed(item)
+                await list_and_watch(self._api, path, self._query, see, page_size=500)
             except ApiError as error:
                 if str(error) != str(self._errors.get(scope)):
                     log.warning("cannot watch %s: %s", self._describe(scope), error)
                 self._errors[scope] = error
             await asyncio.sleep(1)
 
-    async def _list(self, scope: str, path: str) -> str:
-        items: dict[Key, Json] = {}
-        query = {**self._query, "limit": "500"}
-        while True:
-            page = await self._api.get(path, query)
-            items.update((key_of(item), item) for item in page["items"])
-            if not (token := page["metadata"].get("continue")):
-                break
-            query["continue"] = token
-        old, self._items[scope] = self._items.get(scope, {}), items
-        for item in (old | items).values():
+    async def _see(self, scope: str, change: str, items: list[Json]) -> None:
+        changed = {key_of(item): item for item in items}
+        if change == LISTED:
+            self._errors.pop(scope, None)
+            changed, self._items[scope] = self._items.get(scope, {}) | changed, changed
+        elif change == "DELETED":
+            self._items[scope].pop(key_of(items[0]), None)
+        else:
+            self._items[scope].update(changed)
+        for item in changed.values():
             self._changed(item)
-        return str(page["metadata"]["resourceVersion"])

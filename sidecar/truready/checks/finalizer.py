@@ -101,7 +101,7 @@ class Scanner:
         return stuck
 
     async def look(self) -> Look:
-        """For the judge: the objects that this finalizer has come to hold last."""
+        """Return, for the judge, the objects that this finalizer has come to hold last."""
         kind, held, at = self._check.resource, list[Item](), 0.0
         for namespace in self._scopes:
             async for page, date in self._pages(namespace, {}):
@@ -115,7 +115,10 @@ class Scanner:
         return Look(at, tuple(held), ends={kind: "" if len(held) < _MOST_SAMPLED else "!"})
 
     async def _rest(self, seconds: float) -> None:
-        """An outage that another check notices stops the clock too."""
+        """Sleep until the next look.
+
+        An outage that another check notices stops the clock too.
+        """
         end = time.monotonic() + seconds
         while (left := end - time.monotonic()) > 0:
             await pause(min(left, 2 * RETRY))

@@ -31,9 +31,10 @@ from truready.core.policy.rules import (
 )
 from truready.runtime.jobs import RETRY, Context, Job, api_finding, pause, run_until
 from truready_controller.kube import TIMEOUT, Json
-from truready_controller.kube.errors import ApiError, Refused
+from truready_controller.kube.errors import ApiError, Refused, WatchRefused
 from truready_controller.kube.lease import LeaseRecord, leases_path, only
 from truready_controller.kube.paths import resource_path
+from truready_controller.kube.watching import list_and_watch
 from truready_controller.text import one_line
 
 log = logging.getLogger("truready")
@@ -77,7 +78,10 @@ class LeaseCheck(LeaseOptions):
 
 
 def jobs(checks: Sequence[LeaseCheck], context: Context) -> Iterator[Job]:
-    """Each kind of request has a loop of its own, so that a slow one holds up no other."""
+    """Return the jobs of the election.
+
+    Each kind of request has a loop of its own, so that a slow one holds up no other.
+    """
     (check,) = checks
     client, store = LeaseClient(check, context), context.store
     loops = [client.follow, client.list_all]
@@ -146,37 +150,23 @@ class LeaseClient:
         return events.LeasesListed(records, frozenset(marked))
 
     async def _follow(self, name: str) -> None:
+        store = self._store
+        watch = partial(list_and_watch, self._api, self._path, only(name), self._see)
         while True:
             try:
-                await self._watch(only(name))
+                await watch(silence=lambda: store.lease.watch_timeout)
                 await pause(_AFTER_AN_ERROR)
+            except WatchRefused:  # a Role with list but no watch still gives true answers
+                await pause(RETRY)
             except ApiError as error:
-                self._store.post(events.LeaseUnread(api_finding(error, self._watching)))
+                store.post(events.LeaseUnread(api_finding(error, self._watching)))
                 await pause(RETRY)
 
-    async def _watch(self, query: dict[str, str]) -> None:
-        """List, then watch until it falls silent: the connection may be dead, or the leader."""
-        store, loop = self._store, asyncio.get_running_loop()
-        listed = await self._api.get(self._path, query)
-        self._see(next(iter(listed["items"]), None))
-        changes = self._api.watch(self._path, query, listed["metadata"]["resourceVersion"])
-        try:
-            async with (
-                contextlib.aclosing(changes),
-                asyncio.timeout(store.lease.watch_timeout) as silence,
-            ):
-                async for kind, lease in changes:
-                    self._see(None if kind == "DELETED" else lease)
-                    silence.reschedule(loop.time() + store.lease.watch_timeout)
-        except TimeoutError:
-            pass
-        except Refused:  # a Role with list but no watch still gives true answers, by polling
-            await pause(RETRY)
-
-    def _see(self, lease: Json | None) -> None:
-        if lease is None:
+    async def _see(self, change: str, leases: list[Json]) -> None:
+        if change == "DELETED" or not leases:
             self._store.post(events.LeaseSeen(None))
             return
+        lease = leases[0]
         own, strategy = lease["metadata"], lease["spec"].get("strategy", "")
         notes = own.get("annotations", {})
         meta = events.LeaseMeta(
@@ -222,7 +212,10 @@ class LeaseClient:
             await pause(RETRY)
 
     async def probe_fence(self) -> None:
-        """The fence refuses this dry run, which proves that it is installed, bound and active."""
+        """Test the fence, whenever that is due.
+
+        The fence refuses this dry run, which proves that it is installed, bound and active.
+        """
         store, patch = self._store, {"metadata": {"annotations": {FENCE_TEST: ""}}}
         while True:
             await store.next_due(actions.ProbeFence)
@@ -237,7 +230,10 @@ class LeaseClient:
             await pause(RETRY)
 
     async def read_listeners(self) -> None:
-        """A look just after each write of the Lease shows that its writer has outlived it."""
+        """Look at the pod's listening sockets, again and again.
+
+        A look just after each write of the Lease shows that its writer has outlived it.
+        """
         while True:
             self._store.post(self._look())
             await self._await_write(self._store.lease.version)
@@ -257,7 +253,10 @@ class LeaseClient:
     # Writing.
 
     async def mark(self) -> None:
-        """A released Lease names nobody, and the fence cannot name what "*" has found."""
+        """Label the Lease as this workload's, whenever that is due.
+
+        A released Lease names nobody, and the fence cannot name what "*" has found.
+        """
         while True:
             action = await self._store.next_due(actions.MarkLease)
             await self._change(f"{self._path}/{action.name}", labels={MARK: action.mark})
@@ -289,7 +288,10 @@ class LeaseClient:
             await self._await_change(version)
 
     async def evict(self) -> None:
-        """Unlike a deletion, an eviction obeys a PodDisruptionBudget."""
+        """Evict this pod, whenever that is due.
+
+        Unlike a deletion, an eviction obeys a PodDisruptionBudget.
+        """
         pod = self._pod
         path = resource_path("v1", "pods", pod.namespace, f"{pod.name}/eviction")
         body: Json = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}

@@ -52,7 +52,10 @@ def truready() -> None:
 
 
 def krm_main() -> int:
-    """kustomize gives an exec function no arguments."""
+    """Run `truready krm` as a program of its own.
+
+    kustomize gives an exec function no arguments.
+    """
     return main(["krm"])
 
 

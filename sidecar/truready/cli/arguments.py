@@ -13,7 +13,10 @@ _SHORT = {kind.short: name for name, kind in WORKLOADS.items()} | {"po": "pod"}
 
 
 def target_of(*kinds: str) -> Callable[[str], Target]:
-    """A bare name is of the first kind."""
+    """Return a parser for names such as deploy/NAME.
+
+    A bare name is of the first kind.
+    """
 
     def parse(text: str) -> Target:
         given, _, name = text.rpartition("/")
@@ -63,7 +66,10 @@ def object_name(text: str) -> str:
 
 
 def examples(*commands: str) -> str:
-    """Each is what follows `truready`, unless it has that word itself."""
+    """Return the examples for the end of a command's help.
+
+    Each is what follows `truready`, unless it has that word itself.
+    """
     lines = (text if "truready " in text else f"truready {text}" for text in commands)
     # click does not rewrap a paragraph that starts with \b.
     return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)

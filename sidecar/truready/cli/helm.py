@@ -129,7 +129,10 @@ def helm(ctx: click.Context, /, allowed: Sequence[str], report: Path | None, **f
 
 @contextlib.contextmanager
 def _failing_as_helm_diff_does(line: CommandLine) -> Iterator[None]:
-    """To a caller of helm-diff, the status 2 means that there are changes to apply."""
+    """Make an error of `diff` exit with 1.
+
+    To a caller of helm-diff, the status 2 means that there are changes to apply.
+    """
     try:
         yield
     except (click.ClickException, InputError) as error:

@@ -57,7 +57,7 @@ def injector(port: int, certificates: Path, image: str, image_pull_policy: str, 
 @click.argument("name")
 @click.argument("webhook")
 def injector_certificate(name: str, webhook: str) -> None:
-    """The chart's Job: make the Secret NAME if there is none, and fill in WEBHOOK's caBundle."""
+    """Create the Secret NAME if there is none, and fill in WEBHOOK's caBundle. A Job runs this."""
     from truready.manifests.injector_certificate import ensure
 
     async def run() -> None:

@@ -32,14 +32,20 @@ def krm() -> None:
 
 
 def _as_file(given: object) -> bytes | None:
-    """A function reads no files, so its config has their content, as text or as YAML."""
+    """Return a file's content from a KRM function's config.
+
+    A function reads no files, so its config has their content, as text or as YAML.
+    """
     if given is None:
         return None
     return (given if isinstance(given, str) else json.dumps(given)).encode()
 
 
 def _arguments(spec: dict[str, Any]) -> Iterator[str]:
-    """A ConfigMap's values are all text."""
+    """Yield the flags of `inject` that a KRM function's config stands for.
+
+    A ConfigMap's values are all text.
+    """
     for name, given in spec.items():
         if name in _NOT_FOR_FUNCTIONS:
             raise InputError(f"functionConfig: `{name}` means nothing to a function")

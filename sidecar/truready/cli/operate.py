@@ -14,7 +14,7 @@ from truready.operate.target import WORKLOADS, Access, Target
 from truready_controller.durations import parse_duration
 
 if TYPE_CHECKING:
-    from truready_controller.kube.api import Api
+    from truready.kube.command_api import CommandApi
 
 T = TypeVar("T")
 
@@ -145,9 +145,9 @@ def preflight(
 @kubectl_flags
 def retry(target: Target, revision: str | None, **access: Any) -> None:
     """Let a revision that failed its trial as leader ask for another."""
-    from truready.operate import verdicts
+    from truready.operate import overrule
 
-    for name in _with_api(access, partial(verdicts.retry, target=target, revision=revision)):
+    for name in _with_api(access, partial(overrule.retry, target=target, revision=revision)):
         click.echo(f"Revision {name} may have another trial.")
 
 
@@ -161,13 +161,13 @@ def retry(target: Target, revision: str | None, **access: Any) -> None:
 @kubectl_flags
 def promote(target: Target, revision: str | None, **access: Any) -> None:
     """Let one revision roll out although its trial, or a gate, holds it back."""
-    from truready.operate import verdicts
+    from truready.operate import overrule
 
-    name = _with_api(access, partial(verdicts.promote, target=target, revision=revision))
+    name = _with_api(access, partial(overrule.promote, target=target, revision=revision))
     click.echo(f"Revision {name} is promoted, so its rollout goes on.")
 
 
-def _with_api(access: dict[str, Any], work: Callable[["Api"], Awaitable[T]]) -> T:
+def _with_api(access: dict[str, Any], work: Callable[["CommandApi"], Awaitable[T]]) -> T:
     async def run() -> T:
         async with Access(**access).connect() as api:
             return await work(api)

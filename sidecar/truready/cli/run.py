@@ -155,7 +155,10 @@ def run(
 
 
 def _import_aiohttp() -> None:
-    """On import it loads the system's CAs, at 2 MiB, into contexts that the sidecar never uses."""
+    """Import aiohttp without the system's certificate authorities.
+
+    On import it loads the system's CAs, at 2 MiB, into contexts that the sidecar never uses.
+    """
     before = os.environ.get("SSL_CERT_FILE")
     os.environ["SSL_CERT_FILE"] = os.devnull
     import_module("aiohttp")

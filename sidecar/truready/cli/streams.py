@@ -28,7 +28,10 @@ crds_flag = click.option(
 
 
 def read_streams(files: Sequence[str], *, may_be_joined: bool = False) -> list["Stream"]:
-    """With `may_be_joined`, a file can be the output of `helm show crds`. It is not printed."""
+    """Read files of manifests.
+
+    With `may_be_joined`, a file can be the output of `helm show crds`. It is not printed.
+    """
     from truready.manifests.text.joined_files import separated
     from truready.manifests.text.stream import MAX_BYTES, Stream
 

@@ -22,7 +22,10 @@ class Applier:
 
 
 def applier_of(workload: Json) -> Applier | None:
-    """Flux uses Helm, so Helm's marks come last. kubectl leaves none that tell."""
+    """Return the tool that has applied a workload, if its marks show that.
+
+    Flux uses Helm, so Helm's marks come last. kubectl leaves none that tell.
+    """
     metadata = workload["metadata"]
     labels, notes = metadata.get("labels") or {}, metadata.get("annotations") or {}
     for prefix, kind in _FLUX.items():

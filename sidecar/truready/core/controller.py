@@ -57,7 +57,10 @@ def likely_controllers(pod: Json, named: str | None) -> list[str]:
 
 
 def is_ready_only_as_leader(container: Json) -> bool:
-    """As in Flux, where readiness asks a file server that only the leader starts."""
+    """Return whether a container's probes suggest that only a leader is ever Ready.
+
+    As in Flux, where readiness asks a file server that only the leader starts.
+    """
     ready, live = (
         (container.get(f"{kind}Probe") or {}).get("httpGet") for kind in ("readiness", "liveness")
     )

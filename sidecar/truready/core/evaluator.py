@@ -20,8 +20,8 @@ from truready.core.judgement import Advice, Answer, Judgement, Ruling
 from truready.core.pod import Peer
 from truready.core.policy.check import Check
 from truready.core.policy.model import Policy
+from truready.core.readiness import Failure, Probe, ProbeName, Result, Role, State, Verdict
 from truready.core.settling import WITHOUT_A_LEASE, Queues
-from truready.core.verdict import Failure, Probe, ProbeName, Result, Role, State, Verdict
 from truready.core.workload import RolloutId, Workload
 from truready.settings import Pod
 from truready_controller.text import one_line
@@ -310,7 +310,9 @@ class Evaluator:
         return self.handover.proof if self.handover else None
 
     def _after_suspension(self, results: dict[str, Result]) -> dict[str, Result]:
-        """When a suspension lapses, nobody may be watching. So what it let through only warns.
+        """Return the results, with those that a lapsed suspension had let through as warnings.
+
+        When a suspension lapses, nobody may be watching. So what it let through only warns.
 
         That lasts until the check passes, or until `truready resume`.
         """

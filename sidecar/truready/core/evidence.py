@@ -53,7 +53,10 @@ class Counts:
 
     @property
     def may_have_refusals(self) -> bool:
-        """Only a page that counts the API's answers can show that none was a refusal."""
+        """Whether the API may have refused a request.
+
+        Only a page that counts the API's answers can show that none was a refusal.
+        """
         return self.refusals != 0
 
 

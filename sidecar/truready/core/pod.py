@@ -122,7 +122,9 @@ class PodFacts:
 
 
 def facts_of(pod: Json, named: str | None, offset: float, api_time: float | None) -> PodFacts:
-    """`named` is the policy's `container`, and `offset` the Unix time less the core's.
+    """Return what the election needs to know of its own Pod.
+
+    `named` is the policy's `container`, and `offset` the Unix time less the core's.
 
     `api_time` is that of the API server's reply. A watch gives none.
     """
@@ -158,7 +160,10 @@ def facts_of(pod: Json, named: str | None, offset: float, api_time: float | None
 
 
 def _prefix(pod: Json) -> str:
-    """A ReplicaSet names its pods after itself, but a long name is cut short."""
+    """Return the start that the names of this revision's pods share, or else the pod's name.
+
+    A ReplicaSet names its pods after itself, but a long name is cut short.
+    """
     metadata = pod["metadata"]
     name, prefix = metadata["name"], metadata.get("generateName", "")
     has_set = any(owner["kind"] == "ReplicaSet" for owner in metadata.get("ownerReferences", []))
@@ -180,7 +185,10 @@ def _has_own_readiness(pod: Json, container: Json) -> bool:
 
 
 def _why_no_elector(pod: Json, possible: list[str], named: str | None) -> str:
-    """A wrong guess at the controller could fail a trial. It must never cut a Lease short."""
+    """Return why the container that holds the Lease is not known for sure, or an empty text.
+
+    A wrong guess at the controller could fail a trial. It must never cut a Lease short.
+    """
     spec = pod["spec"]
     if spec.get("hostNetwork"):
         return "on the host network, no holder is sure to be this pod"

@@ -49,7 +49,10 @@ class Settling:
         return self.longest if self.needs_work else self.shortest
 
     def is_passed(self, elapsed: float, readings: Sequence[Queues | None]) -> bool:
-        """`readings` has an item for each `progress` check: None if it has read nothing."""
+        """Return whether the probation is over, with no queue stuck.
+
+        `readings` has an item for each `progress` check: None if it has read nothing.
+        """
         all_worked = bool(readings) and all(queues and queues.all_worked for queues in readings)
         is_over = elapsed >= (self.shortest if all_worked else self.without_work)
         return is_over and not self.is_stuck(elapsed, readings)

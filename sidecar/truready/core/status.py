@@ -104,7 +104,7 @@ class Signal(TypedDict):
 
 
 @_open
-class Comparison(TypedDict):
+class JudgeStatus(TypedDict):
     """The judge's result. A sidecar of 0.2.0 has none of the keys that are not required."""
 
     result: NotRequired[str]
@@ -140,7 +140,7 @@ class Status(TypedDict):
     leadership: Leadership | None
     handover: Handover | None
     #: Only with a `lease`, `progress`, `objects` or `finalizer` check.
-    comparison: NotRequired[Comparison]
+    comparison: NotRequired[JudgeStatus]
     checks: list[Check]
     phases: list[Phase]
     warnings: list[str]

@@ -22,7 +22,10 @@ def short_name(workload: str) -> str:
 
 
 def workload_name(pod: Pod) -> str:
-    """The switch needs no RBAC, so it must tell the workload from the pod's name."""
+    """Return the name under which a pod's workload is suspended.
+
+    The switch needs no RBAC, so it must tell the workload from the pod's name.
+    """
     stem, revision = pod.name[:-_SUFFIX], f"-{pod.revision[:_SUFFIX]}"
     if pod.revision.isalnum() and revision in stem:
         return short_name(stem[: stem.rindex(revision)])

@@ -174,7 +174,10 @@ def replica_sets_of(kind: Kind, workload: Json, listed: Iterable[Json]) -> list[
 def workload_of(
     kind: Kind, found: Json, sets: list[ReplicaSet], pods: Mapping[str, Peer], own: Peer
 ) -> Workload:
-    """`pods` are those that its selector matches, which other objects may own."""
+    """Return the workload as the pod `own` sees it.
+
+    `pods` are those that its selector matches, which other objects may own.
+    """
     name, owners = found["metadata"]["name"], {found["metadata"]["uid"], *(s.uid for s in sets)}
     its_pods = tuple(pod for pod in pods.values() if pod.owner in owners and not pod.has_ended)
     if kind.number_key:

@@ -13,7 +13,10 @@ from truready.envtest.processes import Child, free_port, wait_for
 
 
 def fetch_json(request: urllib.request.Request, tls: ssl.SSLContext | None = None) -> Any:
-    """Raises OSError, an HTTPError included. Proxy variables do not apply."""
+    """Send a request, and return its reply as JSON.
+
+    Raises OSError, an HTTPError included. Proxy variables do not apply.
+    """
     handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls)
     with urllib.request.build_opener(*handlers).open(request, timeout=30) as response:
         return json.load(response)

@@ -98,7 +98,9 @@ def inject(streams: Sequence[Stream], request: Request, auto: Auto) -> Injection
 
 
 def _require_crds(streams: Sequence[Stream], found: list[_Drafted]) -> None:
-    """Helm keeps crds/ from a post-renderer, and by default from `helm template`.
+    """Refuse an input from which the chart's crds/ seems to be missing.
+
+    Helm keeps crds/ from a post-renderer, and by default from `helm template`.
 
     It never upgrades them either, so these are the CRDs that most need a gate. Only Helm 4 says
     that it is post-rendering. Otherwise the sign is a custom resource, in an input with no CRD.
@@ -206,7 +208,10 @@ def _runs_as_one_writer(subject: Subject) -> bool:
 
 
 def _may_hold_start(subject: Subject, policy: Policy, options: Options) -> bool:
-    """A controller that installs its own CRDs has to run before they are there."""
+    """Return whether the controller's start may wait for its CRDs and rights.
+
+    A controller that installs its own CRDs has to run before they are there.
+    """
     crds = "customresourcedefinitions", "apiextensions.k8s.io"
     installs = any(subject.grants.allow(verb, *crds) for verb in ("create", "update", "patch"))
     gates = (check for check in policy.checks if check.on_failure == "gate" and not check.guess)

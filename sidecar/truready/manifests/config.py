@@ -87,7 +87,10 @@ def freeze(
 
 
 def copy_of(config_map: Json, namespace: str) -> Json:
-    """It has none of the original's labels, by which a program might find and load it twice."""
+    """Return an immutable copy of a ConfigMap, named by its content.
+
+    It has none of the original's labels, by which a program might find and load it twice.
+    """
     content = {"data": _data_of(config_map), "binaryData": config_map.get("binaryData")}
     content, name = {key: v for key, v in content.items() if v}, config_map["metadata"]["name"]
     if not is_copy(name):
@@ -131,7 +134,10 @@ def _references(pod: Json) -> Iterator[Path]:
 
 
 def _redirect(patch: Patch, new_names: dict[str, str]) -> None:
-    """An item with no name of its own cannot be found by `uninject`, so its list is set whole."""
+    """Point the pod's references to ConfigMaps at their copies.
+
+    An item with no name of its own cannot be found by `uninject`, so its list is set whole.
+    """
     lists: dict[Path, list[Json]] = {}
     for place in _references(patch.result["spec"]):
         path = ("spec", *place)

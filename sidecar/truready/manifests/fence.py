@@ -18,7 +18,7 @@ _API_VERSION = "admissionregistration.k8s.io/v1"
 
 
 def _live(key: str) -> str:
-    """The identities of the forced holds in an annotation that have not lapsed for this write."""
+    """Return CEL for the identities of an annotation's forced holds that have not lapsed."""
     return (
         f"variables.notes[?'{key}'].orValue('').split(',', {MOST_BARS + 1})"
         f".filter(text, text.matches('{HOLD_PATTERN}')).map(text, text.split(' '))"

@@ -111,7 +111,10 @@ def _difference(old: Any, new: Any) -> Any:
 
 
 def _operations(workload: Json, edits: list[Edit]) -> Iterator[Json]:
-    """Each `test` fails the build where a changed chart would otherwise be edited wrongly."""
+    """Yield the JSON patch that makes these edits.
+
+    Each `test` fails the build where a changed chart would otherwise be edited wrongly.
+    """
     state, tested = Patch(workload), set()
     for edit in edits:
         path = edit.path
@@ -137,7 +140,10 @@ def _operations(workload: Json, edits: list[Edit]) -> Iterator[Json]:
 
 class _Dumper(yaml.SafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        """To kustomize and Kubernetes, texts such as `y` and `1e3` are none without quotes."""
+        """Write a text so that every YAML reader takes it as one.
+
+        To kustomize and Kubernetes, texts such as `y` and `1e3` are none without quotes.
+        """
         is_word = re.fullmatch(r"[A-Za-z/][-\w./]+", data)
         style = "|" if "\n" in data else None if is_word else '"'
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)

@@ -12,8 +12,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from truready.kube.sidecar_api import SidecarApi
 from truready.manifests.names import metadata
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import ApiError
 from truready_controller.kube.paths import resource_path
 
@@ -21,8 +21,11 @@ _LIFETIME = timedelta(days=3650)
 _ATTEMPTS = 120
 
 
-async def ensure(api: Api, name: str, webhook: str) -> None:
-    """`name` is that of the Service, and of the Secret. One that exists is kept."""
+async def ensure(api: SidecarApi, name: str, webhook: str) -> None:
+    """Give the injector a certificate, and put that into its webhook's caBundle.
+
+    `name` is that of the Service, and of the Secret. One that exists is kept.
+    """
     secrets = resource_path("v1", "secrets", api.namespace)
     try:
         secret = {"metadata": metadata(name), "type": "kubernetes.io/tls"}
@@ -48,7 +51,10 @@ async def ensure(api: Api, name: str, webhook: str) -> None:
 
 
 def _made(host: str) -> dict[str, str]:
-    """The certificate signs itself, so there is no CA whose key would have to be kept."""
+    """Return a new certificate and its key, as a Secret's data.
+
+    The certificate signs itself, so there is no CA whose key would have to be kept.
+    """
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "truready-injector")])
     certificate = (

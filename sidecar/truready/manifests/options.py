@@ -54,20 +54,29 @@ class Options(BaseModel):
     min_ready_seconds: Annotated[int, Field(ge=0, le=3600)] = 30
 
     def freezes_config(self, policy: Policy) -> bool:
-        """A handover needs it: the successor of a proven pod is trusted without a trial."""
+        """Return whether each revision gets its own copy of its ConfigMaps.
+
+        A handover needs it: the successor of a proven pod is trusted without a trial.
+        """
         if self.config:
             return self.config == "freeze"
         return bool(policy.lease and policy.lease.handover) and not self.observe
 
 
 def annotations_of(workload: Json) -> Json:
-    """Those of its pod template win."""
+    """Return a workload's annotations, together with its pod template's.
+
+    Those of its pod template win.
+    """
     own, pods = (at(workload, (*o, "metadata", "annotations")) for o in ((), ("spec", "template")))
     return dict(own or {}) | dict(pods or {})
 
 
 def choose(annotations: Mapping[str, Any], flags: Mapping[str, Any]) -> Options:
-    """A flag overrides an annotation."""
+    """Return the options that the annotations and the flags give.
+
+    A flag overrides an annotation.
+    """
     known = [field.alias or name for name, field in Options.model_fields.items()]
     given = {
         key.removeprefix(PREFIX): value

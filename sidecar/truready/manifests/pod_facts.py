@@ -34,7 +34,10 @@ def is_for_windows(pod: Json) -> bool:
 
 
 def taken_ports(pod: Json) -> set[int]:
-    """Many ports are never declared, so any five digits in a probe, argument or variable count."""
+    """Return the ports that the pod may be using.
+
+    Many ports are never declared, so any five digits in a probe, argument or variable count.
+    """
     keys = ("ports", "command", "args", "env", "livenessProbe", "readinessProbe", "startupProbe")
     text = json.dumps([container.get(key) for container in all_containers(pod) for key in keys])
     declared = (p["containerPort"] for c in all_containers(pod) for p in c.get("ports") or [])
@@ -42,7 +45,10 @@ def taken_ports(pod: Json) -> set[int]:
 
 
 def port_number(port: object, container: Json) -> int | None:
-    """As for kubelet, a name counts only in the container's own ports."""
+    """Return the number of a port that is given by its number or its name.
+
+    As for kubelet, a name counts only in the container's own ports.
+    """
     named = {p.get("name"): p["containerPort"] for p in container.get("ports") or []}
     number = str(named.get(port, port))
     return int(number) if number.isdecimal() else None
@@ -67,7 +73,10 @@ def http_check(probe: Json, container: Json, pod: Json) -> Json:
 
 
 def _before_istio(pod: Json) -> Json:
-    """Istio points probes at its own agent, and keeps the originals under their new paths."""
+    """Return the probes that the pod had before Istio rewrote them.
+
+    Istio points probes at its own agent, and keeps the originals under their new paths.
+    """
     for container in all_containers(pod):
         for variable in container.get("env") or []:
             if variable["name"] == "ISTIO_KUBE_APP_PROBERS":

@@ -97,7 +97,7 @@ def loss_without(rule: Json) -> str:
 
 
 def common_rules() -> list[Json]:
-    """What every sidecar needs in its own namespace."""
+    """Return the rules that every sidecar needs in its own namespace."""
     return [_rule("events", ["create", "patch"])]
 
 

@@ -42,7 +42,9 @@ def replicas_of(spec: Json) -> int:
 
 
 def outlast_kubelet_restart(patch: Patch, seconds: int) -> list[str]:
-    """A restarting kubelet calls a failing pod Ready for a moment. Return what has changed.
+    """Raise minReadySeconds to `seconds`.
+
+    A restarting kubelet calls a failing pod Ready for a moment. Return what has changed.
 
     The old pods are safe as long as that pod does not count as Available.
     """
@@ -86,7 +88,7 @@ def surge_of(spec: Json) -> int:
 
 
 def refuse_deadlock(kind: str, spec: Json, lease: LeaseOptions) -> None:
-    """Raises ManifestError if the rollout could never finish."""
+    """Raise ManifestError if the rollout could never finish."""
     replicas = replicas_of(spec)
     kept, _ = _kept(kind, spec, replicas)
     # Only the leader is ever Ready, and only a handover lets a new pod lead beside the old ones.
@@ -151,7 +153,10 @@ def _waits_for_all(kind: str, spec: Json, replicas: int) -> bool:
 
 
 def _given(section: Json, key: str, default: int | str) -> int | str:
-    """To Kubernetes, a null is an absent key."""
+    """Return the value of a key, or `default`.
+
+    To Kubernetes, a null is an absent key.
+    """
     return default if section.get(key) is None else section[key]
 
 

@@ -51,7 +51,9 @@ def _has_failed(report: Json) -> bool:
 
 
 def way_back(report: Json, access: Access) -> str:
-    """Only the tool that applied a release takes back its Roles and its config too.
+    """Return the command or the step that undoes this release.
+
+    Only the tool that applied a release takes back its Roles and its config too.
 
     A plain `undo` or `rollback` goes to the revision before, which may have failed as well.
     """

@@ -7,10 +7,10 @@ from weakref import WeakSet
 from pydantic import TypeAdapter, ValidationError
 
 from truready.core.status import Status
+from truready.kube.command_api import CommandApi
 from truready.manifests.inject.containers import sidecar_in
 from truready_controller.defaults import HTTP_PORT, SIDECAR_CONTAINER
 from truready_controller.kube import Json
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import ApiError
 from truready_controller.kube.paths import resource_path
 
@@ -23,10 +23,10 @@ _PATIENCE = 15.0
 #: A firewall makes the proxy hang, so after this many seconds the other way is tried beside it.
 _HEAD_START = 2.0
 #: Where a port-forward has answered before the proxy, it goes first.
-_FORWARDING = WeakSet[Api]()
+_FORWARDING = WeakSet[CommandApi]()
 
 
-async def ask_sidecar(api: Api, pod: Json) -> Json:
+async def ask_sidecar(api: CommandApi, pod: Json) -> Json:
     """Return its status, or why there is none."""
     if not (sidecar := sidecar_in(pod)):
         return _unknown(NO_SIDECAR, "it has no truready sidecar")
@@ -50,7 +50,9 @@ async def ask_sidecar(api: Api, pod: Json) -> Json:
     return _unknown(FORBIDDEN, why)
 
 
-async def _first_answer(api: Api, pod_path: str, port: int) -> tuple[str | None, list[ApiError]]:
+async def _first_answer(
+    api: CommandApi, pod_path: str, port: int
+) -> tuple[str | None, list[ApiError]]:
     """Return the page by the way that is answered first, or else the error of each way."""
     ways = [_by_forward, _by_proxy] if api in _FORWARDING else [_by_proxy, _by_forward]
     running: set[asyncio.Task[str]] = set()
@@ -80,13 +82,19 @@ async def _first_answer(api: Api, pod_path: str, port: int) -> tuple[str | None,
         await asyncio.gather(*running, return_exceptions=True)
 
 
-async def _by_proxy(api: Api, pod_path: str, port: int) -> str:
-    """The API server connects to the pod's address."""
+async def _by_proxy(api: CommandApi, pod_path: str, port: int) -> str:
+    """Fetch /status through the API server's proxy.
+
+    The API server connects to the pod's address.
+    """
     return await api.text(f"{pod_path}:{port}/proxy/status", timeout=_PATIENCE)
 
 
-async def _by_forward(api: Api, pod_path: str, port: int) -> str:
-    """kubelet connects from inside the pod, past any firewall or NetworkPolicy."""
+async def _by_forward(api: CommandApi, pod_path: str, port: int) -> str:
+    """Fetch /status through a port-forward.
+
+    kubelet connects from inside the pod, past any firewall or NetworkPolicy.
+    """
     reply = await api.forward(pod_path, port, b"GET /status HTTP/1.0\r\n\r\n", _PATIENCE)
     return reply.partition(b"\r\n\r\n")[2].decode(errors="replace")
 

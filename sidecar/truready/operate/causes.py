@@ -132,13 +132,16 @@ def _messages(lines: Sequence[str]) -> list[str]:
 
 
 def _is_last_word(error: str, later: Sequence[str]) -> bool:
-    """A program that gives up often prints why with no level, and that may be the true cause."""
+    """Return whether an error is the last thing of note in a log.
+
+    A program that gives up often prints why with no level, and that may be the true cause.
+    """
     others = [line for line in later if line != error and not line.startswith(_TRAILERS)]
     return len(others) <= _MOST_LINES_AFTER and all(map(_level_of, others))
 
 
 def _words_of(line: str) -> str:
-    """Of a JSON line, its message and its error."""
+    """Return what a line of a log says. Of a JSON line, that is its message and its error."""
     if (entry := _entry_of(line)) is None:
         return line
     return ": ".join(str(entry[key]) for key in ("msg", "message", "error", "err") if key in entry)

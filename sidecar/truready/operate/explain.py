@@ -20,7 +20,10 @@ _PERIOD = 2.0
 async def explain(
     access: Access, target: Target, *, as_json: bool, watch: bool, logs: bool
 ) -> None:
-    """With `watch`, a terminal is redrawn, and anything else gets each report that differs."""
+    """Print the report on a workload.
+
+    With `watch`, a terminal is redrawn, and anything else gets each report that differs.
+    """
     redraws = watch and not as_json and sys.stdout.isatty()
     async with access.connect() as api:
         last: object = None

@@ -1,8 +1,8 @@
 """Questions about one pod of a report."""
 
 from truready.core.judgement import CODES
-from truready.core.status import Check, Comparison, Handover, Status
-from truready.core.verdict import UNCONFIRMED_CODE
+from truready.core.readiness import UNCONFIRMED_CODE
+from truready.core.status import Check, Handover, JudgeStatus, Status
 from truready.operate.causes import is_lost_election
 from truready_controller.kube import Json
 
@@ -46,7 +46,10 @@ def log_of(pod: Json) -> str:
 
 
 def restarts_as_planned(pod: Json) -> bool:
-    """A forced trial makes the old leader exit. Its log shows if anything else has."""
+    """Return whether a pod is NotReady only because a forced trial has taken its Lease.
+
+    A forced trial makes the old leader exit. Its log shows if anything else has.
+    """
     handover, cause = handover_of(pod), pod.get("cause")
     is_planned = handover and handover.get("restartsAsPlanned") and not pod["ready"]
     return bool(is_planned and (not cause or is_lost_election(cause)))
@@ -93,11 +96,11 @@ def failed_trial_of(pod: Json) -> str:
     return ""
 
 
-def comparison_of(pod: Json) -> Comparison | None:
+def comparison_of(pod: Json) -> JudgeStatus | None:
     return status.get("comparison") if (status := status_of(pod)) else None
 
 
-def judgement_of(pod: Json) -> Comparison | None:
+def judgement_of(pod: Json) -> JudgeStatus | None:
     """Return its judge's result, if its sidecar has a judge."""
     comparison = comparison_of(pod)
     return comparison if comparison and "result" in comparison else None

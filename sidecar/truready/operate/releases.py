@@ -7,12 +7,12 @@ import zlib
 from collections.abc import Awaitable, Callable, Mapping
 
 from truready.errors import InputError
+from truready.kube.command_api import CommandApi
 from truready.manifests.patch import at
 from truready.manifests.picking import is_named, pick
 from truready.manifests.stored import extra_fields, is_part_of
 from truready.manifests.text.stream import Stream
 from truready_controller.kube import Json
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import ApiError
 from truready_controller.kube.paths import resource_path
 
@@ -49,7 +49,7 @@ def template_in(manifests: Stream, workload: str) -> Json | None:
     return next((at(manifest.data, ("spec", "template")) for manifest in found), None)
 
 
-async def revision_with(api: Api, report: Json, replica_set: str) -> int | None:
+async def revision_with(api: CommandApi, report: Json, replica_set: str) -> int | None:
     """Return the revision of the report's release that made a ReplicaSet, from Helm's Secrets.
 
     The one before the last may have failed too, and without --wait Helm does not know that.

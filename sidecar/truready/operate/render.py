@@ -7,7 +7,7 @@ from itertools import groupby
 
 from click import style
 
-from truready.core.status import Check, Comparison, Phase
+from truready.core.status import Check, JudgeStatus, Phase
 from truready.operate.coverage import lines_of
 from truready.operate.pods import (
     awaits_control,
@@ -171,7 +171,7 @@ def _pod(pod: Json, report: Json, now: datetime, width: int) -> Iterator[str]:
         yield from (f"      | {line}" for line in log["lines"])
 
 
-def _comparison(comparison: Comparison) -> Iterator[str]:
+def _comparison(comparison: JudgeStatus) -> Iterator[str]:
     table = [("", f"old {comparison['against']}".strip(), "new")]
     table += [(row["subject"], row["old"], row["new"]) for row in comparison["rows"]]
     left, middle = (max(len(row[column]) for row in table) for column in (0, 1))
@@ -204,7 +204,10 @@ def _fix(check: Check, pod: Json, report: Json) -> str:
 
 
 def _timeline(phases: list[Phase], now: datetime) -> Iterator[str]:
-    """One bar a phase. The waits between phases, as for the Lease, are left out."""
+    """Yield the phases as a chart of bars.
+
+    One bar a phase. The waits between phases, as for the Lease, are left out.
+    """
     spans = {}
     for phase in phases:
         if phase["startedAt"]:

@@ -7,6 +7,7 @@ from truready.core.applier import applier_of
 from truready.core.pod import revision_of
 from truready.core.workload import KINDS, is_observed, replica_sets_of, selector_of
 from truready.errors import InputError
+from truready.kube.command_api import CommandApi
 from truready.manifests.patch import at
 from truready.manifests.text.tree import copied
 from truready.operate import traces
@@ -18,14 +19,15 @@ from truready.operate.releases import revision_with
 from truready.operate.target import Access, Target
 from truready_controller.defaults import SIDECAR_CONTAINER
 from truready_controller.kube import Json
-from truready_controller.kube.api import Api
 from truready_controller.kube.paths import resource_path
 from truready_controller.text import one_line
 
 _AT_ONCE = 8
 
 
-async def gather(api: Api, target: Target, *, logs: bool = False, has_failed: bool = False) -> Json:
+async def gather(
+    api: CommandApi, target: Target, *, logs: bool = False, has_failed: bool = False
+) -> Json:
     """Return the report, in which every text is one printable line.
 
     If the newest revision `has_failed`, its pods' logs are searched even if they look well.
@@ -84,7 +86,7 @@ def _has_failed_trial(pod: Json, lease: Json | None) -> bool:
     return pod["revision"] in failed
 
 
-async def with_way_back(api: Api, report: Json, access: Access) -> Json:
+async def with_way_back(api: CommandApi, report: Json, access: Access) -> Json:
     """Complete the way back, so that it can be pasted: add Helm's revision, and the user's flags.
 
     That reads Secrets, so it is left until it is needed.
@@ -96,12 +98,12 @@ async def with_way_back(api: Api, report: Json, access: Access) -> Json:
     return report | {"advice": advise(report, access)}
 
 
-async def pods_of(api: Api, owner: Json) -> list[Json]:
+async def pods_of(api: CommandApi, owner: Json) -> list[Json]:
     path = resource_path("v1", "pods", owner["metadata"]["namespace"])
     return [pod async for pod in api.items(path, {"labelSelector": selector_of(owner)})]
 
 
-async def template_source(api: Api, workload: Json) -> Json:
+async def template_source(api: CommandApi, workload: Json) -> Json:
     """Return the object that has the pod template. An Argo Rollout can borrow a Deployment's."""
     if not (reference := workload["spec"].get("workloadRef")):
         return workload
@@ -111,11 +113,12 @@ async def template_source(api: Api, workload: Json) -> Json:
     return await api.get(f"{path}/{reference['name']}")
 
 
-async def describe_pod(api: Api, pod: Json) -> Json:
+async def describe_pod(api: CommandApi, pod: Json) -> Json:
     return _pod(pod) | await ask_sidecar(api, pod)
 
 
 def rollout_of(owner: Json) -> Json:
+    """Return how far a workload's newest rollout has got. Every command goes by this."""
     status = owner.get("status", {})
     if owner["kind"] == "DaemonSet":
         wanted = status["desiredNumberScheduled"]
@@ -142,7 +145,18 @@ def rollout_of(owner: Json) -> Json:
     return {"state": state, "observed": is_seen, "failure": failure, **counts}
 
 
-async def revisions_of(api: Api, owner: Json) -> Json:
+def has_never_rolled_out(owner: Json) -> bool:
+    """Return whether the workload's present template is seen never to have rolled out.
+
+    A Deployment keeps that in a condition, whatever has become of its pods since.
+    """
+    rollout = rollout_of(owner)
+    reasons = [c.get("reason") for c in at(owner, ("status", "conditions")) or []]
+    is_up = rollout["available"] and rollout["updated"] >= rollout["wanted"]
+    return bool(rollout["observed"] and not (is_up or "NewReplicaSetAvailable" in reasons))
+
+
+async def revisions_of(api: CommandApi, owner: Json) -> Json:
     """Return the newest revision, and all those that have a ReplicaSet."""
     kind, metadata = KINDS[owner["kind"]], owner["metadata"]
     if not kind.number_key:

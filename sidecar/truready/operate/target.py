@@ -12,7 +12,7 @@ from truready_controller.kube.errors import ApiError, CredentialsError
 from truready_controller.kube.paths import resource_path
 
 if TYPE_CHECKING:
-    from truready_controller.kube.api import Api
+    from truready.kube.command_api import CommandApi
 
 #: By the name that a target gives them.
 WORKLOADS = {kind.name.lower(): kind for kind in KINDS.values()}
@@ -51,14 +51,15 @@ class Access:
         return [word for flag, value in given.items() if value for word in (flag, value)]
 
     @contextlib.asynccontextmanager
-    async def connect(self) -> AsyncIterator["Api"]:
-        """The client's `namespace` is the one to work in. Its errors become InputError."""
-        from truready_controller.kube.api import Api
+    async def connect(self) -> AsyncIterator["CommandApi"]:
+        """Connect to the cluster, and yield its client.
+
+        The client's `namespace` is the one to work in. Its errors become InputError.
+        """
+        from truready.kube.command_api import CommandApi
 
         try:
-            api = await Api.connect(
-                "truready", self.kubeconfig, self.context, as_kubectl=True, overrides=self.overrides
-            )
+            api = await CommandApi.connect_as_kubectl(self.kubeconfig, self.context, self.overrides)
             async with api:
                 api.namespace = self.namespace or api.namespace
                 yield api

@@ -8,13 +8,13 @@ from truready.core.election.record import MARK, entries_of
 from truready.core.pod import revision_of
 from truready.core.policy.lease_options import ANY_LEASE, LeaseOptions
 from truready.core.suspension import workload_name
+from truready.kube.command_api import CommandApi
 from truready.manifests.inject.containers import loaded_policy
 from truready.manifests.patch import at
 from truready.operate.causes import cause_in, last_lines, shown_lines, without_fencing
 from truready.settings import Pod
 from truready_controller.defaults import SIDECAR_CONTAINER
 from truready_controller.kube import Json
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import ApiError
 from truready_controller.kube.lease import LeaseRecord, leases_path
 from truready_controller.kube.paths import resource_path
@@ -33,7 +33,7 @@ _NO_LOG = "unable to retrieve container logs for "
 _QUOTES: dict[tuple[str, bool], Json] = {}
 
 
-async def events_of(api: Api, pod: Json) -> list[Json]:
+async def events_of(api: CommandApi, pod: Json) -> list[Json]:
     """Return the sidecar's last Events, oldest first."""
     return [
         {"at": e["lastTimestamp"]} | {key: e.get(key, "") for key in ("type", "reason", "message")}
@@ -41,8 +41,11 @@ async def events_of(api: Api, pod: Json) -> list[Json]:
     ]
 
 
-async def why_not_started(api: Api, pod: Json) -> list[str]:
-    """A pod's status does not say why it has no sandbox. Only kubelet's Event does."""
+async def why_not_started(api: CommandApi, pod: Json) -> list[str]:
+    """Return why kubelet cannot start a pod, if it cannot.
+
+    A pod's status does not say why it has no sandbox. Only kubelet's Event does.
+    """
     if "podIP" in pod["status"] or "nodeName" not in pod["spec"]:
         return []
     warnings = await _events(api, pod, "source=kubelet,type=Warning")
@@ -50,7 +53,7 @@ async def why_not_started(api: Api, pod: Json) -> list[str]:
     return [f"it cannot start: {event.get('message', '')}" for event in failures[-1:]]
 
 
-async def failed_probes(api: Api, pod: Json) -> list[str]:
+async def failed_probes(api: CommandApi, pod: Json) -> list[str]:
     """Say which of its own probes a container fails. Only kubelet's Events have the answers."""
     statuses = pod["status"].get("containerStatuses", [])
     unready = [c for c in statuses if not c["ready"] and c["name"] != SIDECAR_CONTAINER]
@@ -82,7 +85,7 @@ def _action(probe: Json) -> str:
     return f"on port {dialled['port']}" if dialled else "a command"
 
 
-async def _events(api: Api, about: Json, fields: str) -> list[Json]:
+async def _events(api: CommandApi, about: Json, fields: str) -> list[Json]:
     own, found = about["metadata"], []
     query = {"fieldSelector": f"involvedObject.uid={own['uid']},{fields}"}
     with contextlib.suppress(ApiError):
@@ -91,7 +94,7 @@ async def _events(api: Api, about: Json, fields: str) -> list[Json]:
     return sorted(found, key=lambda e: (e["lastTimestamp"], int(e["metadata"]["resourceVersion"])))
 
 
-async def lease_of(api: Api, pod: Json) -> Json | None:
+async def lease_of(api: CommandApi, pod: Json) -> Json | None:
     """Return who holds the Lease that the pod's policy names, and its handover record."""
     own = pod["metadata"]
     with contextlib.suppress(ApiError):
@@ -129,7 +132,7 @@ class _Log:
     #: When it failed, cut to the second.
     finished: str = ""
 
-    async def read(self, api: Api, pod: Json) -> list[str]:
+    async def read(self, api: CommandApi, pod: Json) -> list[str]:
         own = pod["metadata"]
         path = resource_path("v1", "pods", own["namespace"], f"{own['name']}/log")
         query = _QUERY | {"container": self.container, "previous": str(self.is_previous).lower()}
@@ -152,7 +155,10 @@ def is_after(stamped: list[str], finished: str) -> bool:
 
 
 def _logs_of(pod: Json) -> list[_Log]:
-    """If no container has failed, the logs are those of the pod's own running containers."""
+    """Return the logs that may show why a pod is not well.
+
+    If no container has failed, the logs are those of the pod's own running containers.
+    """
     own = pod["status"].get("containerStatuses", [])
     failed = [
         _Log(
@@ -169,7 +175,7 @@ def _logs_of(pod: Json) -> list[_Log]:
     return failed or [_Log(name) for name in running]
 
 
-async def quote_of(api: Api, pod: Json, *, has_failed: bool) -> Json:
+async def quote_of(api: CommandApi, pod: Json, *, has_failed: bool) -> Json:
     """Return the `cause` in the controller's log, or else the `lastLines` before its exit.
 
     The log of a container that has not exited counts only if its revision `has_failed`. The result
@@ -183,7 +189,7 @@ async def quote_of(api: Api, pod: Json, *, has_failed: bool) -> Json:
     return max(quotes, key=lambda quote: ("cause" in quote, bool(quote)), default={})
 
 
-async def _quote(api: Api, pod: Json, log: _Log, *, has_failed: bool) -> Json:
+async def _quote(api: CommandApi, pod: Json, log: _Log, *, has_failed: bool) -> Json:
     key = log.failed, has_failed
     if key in _QUOTES:
         return _QUOTES[key]
@@ -199,7 +205,7 @@ async def _quote(api: Api, pod: Json, log: _Log, *, has_failed: bool) -> Json:
     return quote
 
 
-async def logs_of(api: Api, pod: Json) -> list[Json]:
+async def logs_of(api: CommandApi, pod: Json) -> list[Json]:
     logs = []
     for log in _logs_of(pod):
         try:

@@ -15,7 +15,8 @@ from truready.core.election.record import VERIFIED_CODE
 from truready.core.judgement import Ruling
 from truready.core.settling import WITHOUT_A_LEASE
 from truready.errors import InputError
-from truready.operate import verdicts
+from truready.kube.command_api import CommandApi
+from truready.operate import overrule
 from truready.operate.advice import way_back, why_wait
 from truready.operate.asking import FORBIDDEN, NO_SIDECAR
 from truready.operate.crashes import Crashes
@@ -37,7 +38,6 @@ from truready.operate.report import gather, with_way_back
 from truready.operate.stages import Stages
 from truready.operate.target import Access, Target
 from truready_controller.kube import Json
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import ApiError, Unanswered
 
 _PERIOD = 1.0
@@ -155,7 +155,10 @@ class Verifier:
         return failure and self._fail_once_safe(failure, report, now)
 
     def _by_the_judge(self, pod: Json, pods: Sequence[Json]) -> str:
-        """`pod` does the work. Another of the `pods` may have had the trial, and its details."""
+        """Return what the judge still waits for, or an empty text once the release has passed.
+
+        `pod` does the work. Another of the `pods` may have had the trial, and its details.
+        """
         if not (judgement := judgement_of(pod)):
             self.passed = Pass(False, "its checks pass, but none of them shows its work")
             return ""
@@ -177,7 +180,10 @@ class Verifier:
         return ""
 
     def _by_the_record(self, entry: Json, report: Json) -> str:
-        """No sidecar can be asked, but the Lease has the verdict of the revision's trial."""
+        """Return what the Lease's record still waits for, or an empty text once it has passed.
+
+        No sidecar can be asked, but the Lease has the verdict of the revision's trial.
+        """
         rollout = report["rollout"]
         if entry["standing"] == "failed":
             logs = [log_of(pod) for pod in report["pods"] if pod["revision"] == entry["revision"]]
@@ -198,7 +204,10 @@ class Verifier:
         return ""
 
     def _fail_once_safe(self, failure: str, report: Json, now: float) -> str:
-        """A pipeline pushes its next release as soon as this one is reported."""
+        """Raise ReleaseFailed once it is safe to push again. Until then, return why it is not.
+
+        A pipeline pushes its next release as soon as this one is reported.
+        """
         wait = why_wait(report)
         self._safe_since = math.inf if wait else min(self._safe_since, now)
         if self._rolls_back or now - self._safe_since >= _STEADY:
@@ -207,7 +216,10 @@ class Verifier:
 
 
 def _recorded(report: Json) -> Json | None:
-    """A report has the Lease only if no sidecar has answered."""
+    """Return the Lease's entry for the newest revision, if that is all there is to go by.
+
+    A report has the Lease only if no sidecar has answered.
+    """
     lease, revision = report.get("lease"), report["rollout"]["revision"]
     is_unprotected = any(pod["unknownCode"] == NO_SIDECAR for pod in report["pods"][:1])
     if is_unprotected or not (lease and lease["hasHandover"] and revision):
@@ -245,7 +257,7 @@ async def verify(access: Access, target: Target, timeout: float, settle: float |
 
 
 async def follow_aloud(
-    api: Api, access: Access, target: Target, timeout: float, verifier: Verifier
+    api: CommandApi, access: Access, target: Target, timeout: float, verifier: Verifier
 ) -> bool:
     began = time.monotonic()
 
@@ -264,9 +276,12 @@ async def follow_aloud(
 
 
 async def follow(
-    api: Api, target: Target, timeout: float, verifier: Verifier, show: Callable[[str], None]
+    api: CommandApi, target: Target, timeout: float, verifier: Verifier, show: Callable[[str], None]
 ) -> Conclusion:
-    """`show` gets each line of progress. Raises InputError or ApiError if nothing can be told."""
+    """Follow a rollout until it has passed or failed.
+
+    `show` gets each line of progress. Raises InputError or ApiError if nothing can be told.
+    """
     began, refused_since, report = time.monotonic(), math.inf, dict[str, Any]()
     stages = Stages(timeout)
     while True:
@@ -276,7 +291,7 @@ async def follow(
             obstacle = verifier.obstacle(report, time.monotonic())
             cannot_tell, passed, refused_since = verifier.cannot_tell, verifier.passed, math.inf
             if verifier.to_promote:
-                await verdicts.promote(api, target, verifier.to_promote)
+                await overrule.promote(api, target, verifier.to_promote)
         except Unanswered as error:
             obstacle, cannot_tell = verifier.failure or str(error), not verifier.failure
             if error.status == HTTPStatus.UNAUTHORIZED and cannot_tell:
@@ -302,7 +317,7 @@ async def follow(
         await asyncio.sleep(_PERIOD)
 
 
-async def _read(api: Api, target: Target, seconds_left: float) -> Json:
+async def _read(api: CommandApi, target: Target, seconds_left: float) -> Json:
     try:
         async with asyncio.timeout(max(seconds_left, _READING_TIME)):
             return await gather(api, target)
@@ -310,7 +325,7 @@ async def _read(api: Api, target: Target, seconds_left: float) -> Json:
         raise Unanswered(f"the API server did not answer in time about {target}") from error
 
 
-async def _with_log(api: Api, target: Target, text: str, report: Json) -> str:
+async def _with_log(api: CommandApi, target: Target, text: str, report: Json) -> str:
     """Add a quote from the controller's log if the text has none. A rollback deletes the log."""
     if any(
         log_of(pod) and (failed_trial_of(pod) or log_of(pod) in text) for pod in newest_pods(report)

@@ -48,7 +48,10 @@ class _Mistake(Exception):
 
 
 def load_policy(text: bytes, source: str) -> Policy:
-    """Raises InputError, whose message starts with `source` and the line."""
+    """Read a policy's text, and return its model.
+
+    Raises InputError, whose message starts with `source` and the line.
+    """
     return _load(text, source, _policy)
 
 

@@ -10,7 +10,10 @@ from truready.core.policy.model import MAX_CHECKS, WORKLOAD
 
 class _Plain(GenerateJsonSchema):
     def default_schema(self, schema: Any) -> dict[str, Any]:
-        """The model's defaults are in its own terms, such as seconds for a duration."""
+        """Return a key's schema without its default.
+
+        The model's defaults are in its own terms, such as seconds for a duration.
+        """
         return self.generate_inner(schema["schema"])
 
     def nullable_schema(self, schema: Any) -> dict[str, Any]:

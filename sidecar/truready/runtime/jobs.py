@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from truready.core.events import Checked, Finding, Outcome
 from truready.core.policy.check import Check
-from truready.core.verdict import UNCONFIRMED_CODE, Role
+from truready.core.readiness import UNCONFIRMED_CODE, Role
 from truready.runtime.sockets import PodSockets
 from truready.runtime.store import Store
 from truready.settings import Pod
@@ -19,7 +19,7 @@ from truready_controller.kube.errors import ApiError, Unanswered
 from truready_controller.text import describe
 
 if TYPE_CHECKING:
-    from truready_controller.kube.api import Api
+    from truready.kube.sidecar_api import SidecarApi
 
 log = logging.getLogger("truready")
 
@@ -40,13 +40,13 @@ class Context:
     store: Store
     pod: Pod
     controller: str
-    cluster: "Api | None"
+    cluster: "SidecarApi | None"
     sockets: PodSockets = field(default_factory=PodSockets)
     #: The gates that pass take turns, and so do those that fail.
     _turns: dict[bool, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
 
     @property
-    def api(self) -> "Api":
+    def api(self) -> "SidecarApi":
         assert self.cluster is not None, "the check's model must set asks_api"
         return self.cluster
 

@@ -151,7 +151,10 @@ class _Client:
         return dict(found.get("data", {}))
 
     async def _apply(self, key: str, text: str) -> None:
-        """Each key has a manager of its own, so no write disturbs another key."""
+        """Write one key of the ConfigMap of baselines.
+
+        Each key has a manager of its own, so no write disturbs another key.
+        """
         if self._is_kept:
             head = {"apiVersion": "v1", "kind": "ConfigMap"}
             body = head | {"metadata": {"name": baselines.CONFIG_MAP}, "data": {key: text}}

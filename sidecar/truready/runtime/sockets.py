@@ -31,7 +31,10 @@ class PodSockets:
         self._recent: tuple[float, dict[int, int]] = -math.inf, {}
 
     def recent_listeners(self) -> dict[int, int]:
-        """For checks that wake together. It is no proof of anything, and empty if unknown."""
+        """Return the pod's listeners, from a recent look if there is one.
+
+        For checks that wake together. It is no proof of anything, and empty if unknown.
+        """
         if time.monotonic() - self._recent[0] > _RECENT:
             self._recent = time.monotonic(), self.listeners() or {}
         return self._recent[1]

@@ -20,8 +20,8 @@ from truready.core.events import Event, PhaseDetail, Stopping
 from truready.core.judge.judge import Judge
 from truready.core.judgement import Judgement
 from truready.core.pod import Peer
+from truready.core.readiness import Result, Verdict
 from truready.core.settling import Queues
-from truready.core.verdict import Result, Verdict
 from truready.runtime.state_file import StateFile
 
 log = logging.getLogger("truready")
@@ -102,7 +102,7 @@ class Store:
 
     @property
     def judge(self) -> Judge | None:
-        """Jobs only read from it."""
+        """The judge, if the policy compares anything. Jobs only read from it."""
         return self._evaluator.judge
 
     @property

@@ -1,7 +1,6 @@
 """Watches the sidecar's own workload and, for an election or a webhook, that workload's pods."""
 
 import asyncio
-import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,12 +19,13 @@ from truready.core.workload import (
     selector_of,
     workload_of,
 )
+from truready.runtime.failure_writer import FailureWriter
 from truready.runtime.jobs import RETRY, Context, Job, api_finding, pause
-from truready.runtime.verdict import VerdictWriter
 from truready_controller.kube import Json, Query
 from truready_controller.kube.errors import ApiError, Refused
 from truready_controller.kube.lease import only
 from truready_controller.kube.paths import resource_path
+from truready_controller.kube.watching import LISTED, See, list_and_watch
 
 #: While a rollout is under way, a watch that is silent for this long is replaced. It may be dead.
 _SILENCE = 30.0
@@ -33,11 +33,14 @@ _LONGEST_RETRY = 60.0
 
 
 def jobs(policy: Policy, context: Context) -> Iterator[Job]:
-    """Outside a pod there is no workload, so only what cannot do without one asks."""
+    """Yield the jobs that watch the workload, and that put a failure on it.
+
+    Outside a pod there is no workload, so only what cannot do without one asks.
+    """
     lease = policy.lease
     is_of_use = context.pod.uid and (lease or policy.has_gate or policy.compares)
     if context.cluster and (policy.acts_on_pods or policy.asks_old_pods or is_of_use):
-        writer = VerdictWriter(context) if context.store.handover else None
+        writer = FailureWriter(context) if context.store.handover else None
         yield Job([], WorkloadWatcher(policy, context, writer).run)
         if writer:
             yield Job([], writer.run)
@@ -46,7 +49,7 @@ def jobs(policy: Policy, context: Context) -> Iterator[Job]:
 
 
 class WorkloadWatcher:
-    def __init__(self, policy: Policy, context: Context, writer: VerdictWriter | None) -> None:
+    def __init__(self, policy: Policy, context: Context, writer: FailureWriter | None) -> None:
         self._lease, self._writer = policy.lease, writer
         self._api, self._store, self._pod = context.api, context.store, context.pod
         self._own = Peer(self._pod.name, self._pod.revision)
@@ -61,7 +64,10 @@ class WorkloadWatcher:
         self._attempt = ""
 
     async def run(self) -> None:
-        """After any failure all is read afresh, and meanwhile the last view stands."""
+        """Watch the workload for as long as the sidecar runs.
+
+        After any failure all is read afresh, and meanwhile the last view stands.
+        """
         rest = RETRY
         while True:
             try:
@@ -96,27 +102,11 @@ class WorkloadWatcher:
         self._attempt = f"get {plural} in {self._pod.namespace}"
         return await self._api.get(resource_path(version, plural, self._pod.namespace, name))
 
-    async def _follow(
-        self,
-        version: str,
-        plural: str,
-        query: Query,
-        see: Callable[[str, list[Json]], Awaitable[None]],
-    ) -> None:
-        """`see` gets "LISTED" with all objects, or an event's type with one."""
+    async def _follow(self, version: str, plural: str, query: Query, see: See) -> None:
         path = resource_path(version, plural, self._pod.namespace)
         while True:
             try:
-                listed = await self._api.get(path, query)
-                await see("LISTED", listed["items"])
-                changes = self._api.watch(path, query, listed["metadata"]["resourceVersion"])
-                del listed
-                with contextlib.suppress(TimeoutError):
-                    async with contextlib.aclosing(changes), asyncio.timeout(None) as silence:
-                        self._expect_news(silence)
-                        async for kind, found in changes:
-                            await see(kind, [found])
-                            self._expect_news(silence)
+                await list_and_watch(self._api, path, query, see, silence=self._longest_silence)
             except Refused as error:
                 if error.status == HTTPStatus.FORBIDDEN:
                     extra = " and list replicasets" if self._kind and plural != "pods" else ""
@@ -124,9 +114,9 @@ class WorkloadWatcher:
                 raise
             await pause(0.1)
 
-    def _expect_news(self, silence: asyncio.Timeout) -> None:
+    def _longest_silence(self) -> float | None:
         is_at_rest = self._last is not None and not self._last.rivals
-        silence.reschedule(None if is_at_rest else asyncio.get_running_loop().time() + _SILENCE)
+        return None if is_at_rest else _SILENCE
 
     async def _see_workload(self, change: str, items: list[Json]) -> None:
         assert self._kind
@@ -142,7 +132,7 @@ class WorkloadWatcher:
         self._post()
 
     async def _see_pods(self, change: str, items: list[Json]) -> None:
-        pods = {} if change == "LISTED" else dict(self._pods or {})
+        pods = {} if change == LISTED else dict(self._pods or {})
         for pod in items:
             if change == "DELETED":
                 pods.pop(pod["metadata"]["name"], None)

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from http import HTTPStatus
 
 from truready.core.health.notices import Notice, Notifier, Outbox
+from truready.kube.sidecar_api import SidecarApi
 from truready.runtime.store import Store
 from truready.settings import Pod
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import ApiError, Refused
 from truready_controller.kube.paths import resource_path
 
@@ -22,7 +22,7 @@ _AFTER_AN_ERROR = 10.0
 
 
 class Recorder:
-    def __init__(self, api: Api, store: Store, pod: Pod) -> None:
+    def __init__(self, api: SidecarApi, store: Store, pod: Pod) -> None:
         self._api, self._pod = api, pod
         self._path = resource_path("v1", "events", pod.namespace)
         self._outbox = Outbox()

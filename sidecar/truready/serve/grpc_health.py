@@ -9,7 +9,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_reflection.v1alpha import reflection
 
-from truready.core.verdict import ProbeName
+from truready.core.readiness import ProbeName
 from truready.runtime.store import Store
 
 _PROBES = {"": ProbeName.READINESS} | {name.value: name for name in ProbeName}

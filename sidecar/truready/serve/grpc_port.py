@@ -17,7 +17,10 @@ _MOST_RELAYED = 256
 
 @contextlib.asynccontextmanager
 async def serve_grpc(store: Store, address: Address, *, at_once: bool) -> AsyncIterator[None]:
-    """`at_once` is for a sidecar that needs gRPC anyway. Its server gets the port itself."""
+    """Serve the gRPC health protocol, and load gRPC only when the port is first called.
+
+    `at_once` is for a sidecar that needs gRPC anyway. Its server gets the port itself.
+    """
     async with contextlib.AsyncExitStack() as stack:
         relay = _Relay(store, stack)
         # gRPC gives no cause for a failed bind, and is content with one IP family of two.

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from truready import __version__
 from truready.core.election.record import Standing
-from truready.core.verdict import Role, State
+from truready.core.readiness import Role, State
 from truready.runtime.store import Store
 
 #: Each series' label values, and then its value.

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from aiohttp import web
 
-from truready.core.verdict import Probe, ProbeName, Result, State
+from truready.core.readiness import Probe, ProbeName, Result, State
 from truready.runtime.store import Store
 from truready_controller.durations import parse_duration
 from truready_controller.text import one_line
@@ -64,7 +64,7 @@ class ProbeHandler:
 
 
 async def handle_startable(store: Store, request: web.BaseRequest) -> web.Response:
-    """/startable: whether the controller's container may start. `truready-probe --start` asks."""
+    """Answer /startable: whether the controller may start. `truready-probe --start` asks that."""
     if "wait" in request.query:
         await store.within(_seconds(request.query["wait"]), lambda: not store.start_obstacles)
     if not (obstacles := store.start_obstacles):

@@ -8,8 +8,8 @@ from truready.core.coverage import Coverage
 from truready.core.election.handover import HandoverStatus
 from truready.core.judgement import Judgement, Ruling, Seen
 from truready.core.policy.model import Policy
+from truready.core.readiness import ProbeName, Result
 from truready.core.settling import Queues
-from truready.core.verdict import ProbeName, Result
 from truready.runtime.store import Store
 from truready.settings import Settings
 from truready_controller.text import one_line
@@ -78,7 +78,7 @@ def status(store: Store, policy: Policy, settings: Settings) -> model.Status:
     return shown
 
 
-def _comparison(judgement: Judgement, well_for: float) -> model.Comparison:
+def _comparison(judgement: Judgement, well_for: float) -> model.JudgeStatus:
     result, reason = judgement.result, one_line(judgement.reason)
     seen = [each for each in judgement.observations if each.text]
     return {

@@ -86,7 +86,7 @@ class CanaryCheck(Check):
         return str(_PLURAL.of(self.scope()))
 
     def prefix(self, home: str, lease: str) -> str:
-        """What the names of this check's objects start with."""
+        """Return what the names of this check's objects start with."""
         return str(_PREFIX.of(self.scope(home, lease)))
 
 

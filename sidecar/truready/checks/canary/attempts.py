@@ -66,7 +66,9 @@ class Attempt:
         return replace(example, seconds=time.monotonic() - began, problem=problem)
 
     async def _create_alone(self) -> None:
-        """The revision's other pods want an example too, and two canaries may share their output.
+        """Create the canary once no other pod has one.
+
+        The revision's other pods want an example too, and two canaries may share their output.
 
         A canary that stays for longer than its pod would keep it is a leftover.
         """

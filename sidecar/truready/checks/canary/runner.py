@@ -61,7 +61,10 @@ class _Runner:
                     await self._run_in(trial)
 
     async def sweep_each_term(self) -> None:
-        """While this pod leads, no other's canary can count, so all are leftovers."""
+        """Delete other pods' canaries whenever this pod begins to lead.
+
+        While this pod leads, no other's canary can count, so all are leftovers.
+        """
         store = self._store
         while True:
             await store.upon(lambda: store.lease.leads and store.lease.renewing)

@@ -22,7 +22,7 @@ def in_pod(url: str, pod: Pod) -> str:
 
 
 def open_session(extra_headers: Mapping[str, str]) -> aiohttp.ClientSession:
-    """Like kubelet: no proxy, keep-alive, cookies or compression, and TLS unverified."""
+    """Open a session like kubelet's: no proxy, keep-alive, cookies, compression or TLS check."""
     headers = CIMultiDict({"User-Agent": "kube-probe/truready", "Accept": "*/*"})
     headers.update(extra_headers)
     if not headers["Accept"]:

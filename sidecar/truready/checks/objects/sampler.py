@@ -38,7 +38,7 @@ _MOST_PODS = 50
 
 
 def jobs(checks: Sequence[ObjectsCheck], context: Context) -> Iterator[Job]:
-    """It holds no pod by itself, so it passes. What it finds goes to the judge."""
+    """Return the jobs that read the objects for the judge. The check itself always passes."""
     for check in checks:
         context.store.post(Checked(check.name, passing()))
         sampler = _Sampler(check, context)
@@ -67,7 +67,10 @@ class _Sampler:
             await pause(rest := min(2 * rest, _SELECTION_TIME))
 
     async def look(self) -> Look:
-        """A kind that may not be listed, or is not served, is left out."""
+        """Read a sample of the controller's objects and their children.
+
+        A kind that may not be listed, or is not served, is left out.
+        """
         selection = await self._select()
         _, date = await self._api.get_dated("/version")
         found: list[Item] = []
@@ -103,7 +106,10 @@ class _Sampler:
             return self._selection
 
     def _describe(self, read: Sequence[str], children: set[str]) -> None:
-        """`read` has the own kinds that could be listed, and `children` the kinds that they own."""
+        """Tell the store which kinds are compared, and which are not.
+
+        `read` has the own kinds that could be listed, and `children` the kinds that they own.
+        """
         gaps = list(self._selection.gaps)
         if unread := [kind for kind in map(_kind, self._selection.own) if kind not in read]:
             why = "since the API does not serve them, or its account may not list them"
@@ -143,7 +149,10 @@ class _Sampler:
         return sample, end
 
     async def _scan(self, resource: str, where: Sequence[str]) -> tuple[list[Item], str]:
-        """Only workloads and Jobs are read whole. Of all else, even Secrets, it is the metadata."""
+        """Read the children of one kind.
+
+        Only workloads and Jobs are read whole. Of all else, even Secrets, it is the metadata.
+        """
         kind, sample, scanned = _kind(resource), list[Item](), 0
         groups = {_kind(own).partition(".")[2] for own in self._selection.own}
         is_whole = kind in (*items.WORKLOADS, items.JOBS)

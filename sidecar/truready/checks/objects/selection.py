@@ -33,8 +33,10 @@ class Selection:
 
 
 async def select(check: ObjectsCheck, context: Context, earlier: frozenset[str]) -> Selection:
-    """`earlier` has what the account could write before. A release must not hide its objects by
-    losing its right to them.
+    """Return the kinds to read, and where.
+
+    `earlier` has what the account could write before. A release must not hide its objects by losing
+    its right to them.
     """
     if check.objects == ANY:
         return await _Search(check, context, earlier).selection()
@@ -106,7 +108,10 @@ class _Search:
         return {kind: where for kind, where in places.items() if where}
 
     def _where(self, resource: Resource) -> list[str]:
-        """Unless the policy names namespaces, it is read wherever the account may list it."""
+        """Return the namespaces in which to read a kind. An empty name stands for all.
+
+        Unless the policy names namespaces, it is read wherever the account may list it.
+        """
         is_narrowed = self._check.namespaces and resource.is_namespaced
         if not is_narrowed and allows(self._rights[""], "list", resource.name):
             return [""]
@@ -114,7 +119,10 @@ class _Search:
         return [each for each in namespaces if allows(self._rights[each], "list", resource.name)]
 
     async def _within_the_limit(self, own: dict[str, Sequence[str]]) -> dict[str, Sequence[str]]:
-        """If there are too many kinds, those that have objects come first."""
+        """Return no more kinds than the limit allows.
+
+        If there are too many kinds, those that have objects come first.
+        """
         if len(own) <= MOST_KINDS:
             return own
         used = [

@@ -44,7 +44,10 @@ _OPTIONS = [
 
 class Listener(Protocol):
     def answered(self, phase: str, status: str) -> None:
-        """`status` is a serving status or an error code, by name."""
+        """Note the controller's answer about a phase.
+
+        `status` is a serving status or an error code, by name.
+        """
 
     def silent(self, phases: Collection[str], cause: str) -> None: ...
 

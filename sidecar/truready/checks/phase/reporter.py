@@ -7,7 +7,7 @@ from truready.checks.phase.client import follow
 from truready.core import events
 from truready.core.events import Checked, Event, Finding, Outcome, PhaseDetail, passing
 from truready.core.policy.model import MAX_CHECKS
-from truready.core.verdict import Failure
+from truready.core.readiness import Failure
 from truready.runtime.jobs import Context, Job
 from truready_controller.text import one_line
 from truready_controller.v1.phases_pb2 import GetPhasesResponse, Phase

@@ -101,7 +101,10 @@ class Finder:
 
     @property
     def _has_own_ports(self) -> bool:
-        """On the host network, and outside a pod, the listeners are other people's."""
+        """Whether the listening ports are all this pod's.
+
+        On the host network, and outside a pod, the listeners are other people's.
+        """
         pod = self._pod
         return bool(
             pod.ip and not pod.host_network and not ipaddress.ip_address(pod.ip).is_loopback
@@ -111,7 +114,10 @@ class Finder:
         return (each.address.port for each in (self._known or {}).values() if each.answer is answer)
 
     async def _try(self, session: aiohttp.ClientSession, socket: _Socket) -> None:
-        """TLS goes first. Go's servers log a plain request to a TLS port, but not the reverse."""
+        """Find out whether a port serves a metrics page.
+
+        TLS goes first. Go's servers log a plain request to a TLS port, but not the reverse.
+        """
         address = Address(socket.address.host or self._pod.ip, socket.address.port)
         answer, page = await self._ask(session, "https", address)
         if answer is None or answer is _Answer.UNCLEAR:
@@ -131,7 +137,10 @@ class Finder:
     async def _ask(
         self, session: aiohttp.ClientSession, scheme: str, address: Address
     ) -> tuple[_Answer | None, Page | None]:
-        """The answer is None if the port does not speak this protocol."""
+        """Ask a port for each usual path of a metrics page.
+
+        The answer is None if the port does not speak this protocol.
+        """
         try:
             async with asyncio.timeout(DEADLINE):
                 for path in _PATHS:

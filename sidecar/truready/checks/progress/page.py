@@ -33,7 +33,10 @@ def login() -> dict[str, str]:
 async def read_page(
     session: aiohttp.ClientSession, page: Page, names: QueueMetrics, *, optional: bool
 ) -> Counts:
-    """Raises PageError, and aiohttp's errors. An `optional` page need have no queues."""
+    """Read a metrics page, and return its counts.
+
+    Raises PageError, and aiohttp's errors. An `optional` page need have no queues.
+    """
     reader = QueueReader(names)
     headers = login() if page.with_token else {}
     async with session.get(page.url, headers=headers, allow_redirects=False) as response:

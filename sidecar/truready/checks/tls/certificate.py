@@ -31,7 +31,10 @@ class Certificate:
         return ",".join(f"{_SHORT.get(key, key)}={value}" for key, value in pairs)
 
     def has_signed(self, other: "Certificate") -> bool:
-        """Only certificates that share a name need this, so few sidecars pay for the import."""
+        """Return whether this certificate's key has signed `other`.
+
+        Only certificates that share a name need this, so few sidecars pay for the import.
+        """
         from cryptography import x509
         from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 

@@ -43,7 +43,10 @@ class Port:
         self._judged: dict[tuple[Chain, Certificate, str], int] = {}
 
     async def chain(self, host: str | None, sockets: object, is_calm: bool) -> Chain:
-        """A recent chain counts while the same sockets listen. A new process has others."""
+        """Return the chain of certificates that the port serves for `host`.
+
+        A recent chain counts while the same sockets listen. A new process has others.
+        """
         async with self._turn:
             hosts = [host] if host else list(self._served)
             for at, then, chain in (
@@ -59,7 +62,11 @@ class Port:
             return chain
 
     async def judge(self, chain: Chain, anchor: Certificate, host: str) -> int:
-        """This takes a handshake, and one that fails is an error in the server's log."""
+        """Return OpenSSL's verdict on the served chain under one authority, from memory if
+        possible.
+
+        This takes a handshake, and one that fails is an error in the server's log.
+        """
         is_timeless = all(link.start <= time.time() <= link.end for link in chain)
         if not is_timeless or (chain, anchor, host) not in self._judged:
             try:
@@ -79,7 +86,10 @@ class Port:
 async def look(
     port: Port, trusts: list[Trust], sockets: object = None, *, is_calm: bool = False
 ) -> Handshake:
-    """`sockets` stands for those that listen on the port. If `is_calm`, a recent chain will do."""
+    """Check the certificate that a port serves against each of `trusts`.
+
+    `sockets` stands for those that listen on the port. If `is_calm`, a recent chain will do.
+    """
     address = port.address
     subject = f"port {address.port}"
     try:

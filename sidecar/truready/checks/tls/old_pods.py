@@ -49,7 +49,10 @@ async def _lack_of(pod: Peer, own: Address, trusts: list[Trust]) -> str:
 async def _has_path(
     session: aiohttp.ClientSession, address: Address, trust: Trust, path: str
 ) -> bool | None:
-    """A request with no body reaches none of the controller's handlers. None if unanswered."""
+    """Return whether a server has a webhook at `path`.
+
+    A request with no body reaches none of the controller's handlers. None if unanswered.
+    """
     url = URL.build(scheme="https", host=address.host or "127.0.0.1", port=address.port)
     try:
         async with (

@@ -73,7 +73,10 @@ class _Prober:
         return [pod for pod in handover.protected if pod.ip] if handover else []
 
     async def _compare(self) -> None:
-        """Only on a change, since each call is a line in the old controller's log."""
+        """Find out whether the old pods still serve this release's webhooks.
+
+        Only on a change, since each call is a line in the old controller's log.
+        """
         pods, trusts, handover = self._old_pods, self._trusts or [], self._store.handover
         subjects = trusts, [(pod.name, pod.ready) for pod in pods]
         if handover and handover.needs_proof and subjects != self._compared:

@@ -33,7 +33,10 @@ async def served_chain(
 
 
 async def _connect(address: Address) -> tuple[StreamReader, StreamWriter]:
-    """Outside a pod there is no host, and either loopback address will do."""
+    """Open a connection to one of the pod's ports.
+
+    Outside a pod there is no host, and either loopback address will do.
+    """
     port = address.port
     if address.host:
         return await asyncio.open_connection(address.host, port)
@@ -63,7 +66,10 @@ class _Client:
         )
 
     async def shake(self) -> None:
-        """In TLS 1.2, a server that wants a client's certificate gives up after proving its own."""
+        """Do the TLS handshake, as far as the server's certificate.
+
+        In TLS 1.2, a server that wants a client's certificate gives up after proving its own.
+        """
         is_proven = False
         try:
             while True:
@@ -82,7 +88,10 @@ class _Client:
                 raise
 
     async def leave(self) -> None:
-        """Closing with bytes unread would reset the connection, which a server logs."""
+        """Close the connection in good order.
+
+        Closing with bytes unread would reset the connection, which a server logs.
+        """
         with contextlib.suppress(ssl.SSLError):
             self._tls.unwrap()
         with contextlib.suppress(OSError):

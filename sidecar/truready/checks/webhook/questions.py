@@ -68,7 +68,10 @@ class QuestionFinder:
         self._given_up: set[tuple[str, str]] = set()
 
     async def find(self, *, may_give_up: bool = True) -> Questions:
-        """Raises Unanswered if it must look again."""
+        """Return the webhooks to ask, each with the objects to ask about.
+
+        Raises Unanswered if it must look again.
+        """
         found, unlisted = Questions(), dict[str, str]()
         hooks = [each async for each in self._hooks(found.gaps)]
         for hook, port in hooks[:_MOST_HOOKS]:
@@ -128,7 +131,10 @@ class QuestionFinder:
                         yield hook, port
 
     async def _configurations(self, plural: str) -> AsyncIterator[Json]:
-        """With "*", they are all that the account may list, or else those that its Roles name."""
+        """Yield the webhook configurations of one kind.
+
+        With "*", they are all that the account may list, or else those that its Roles name.
+        """
         path, names = resource_path(f"{_ADMISSION}/v1", plural), self._check.configurations or []
         if self._check.webhook == ANY:
             with contextlib.suppress(Refused):

@@ -53,7 +53,10 @@ class _Reviewer:
         self._has_found = self._is_held = False
 
     async def run(self) -> None:
-        """It asks until it has passed once, and never again."""
+        """Compare this pod's webhooks with the old pods', until that has passed once.
+
+        It asks until it has passed once, and never again.
+        """
         store, rest = self._store, RETRY
         await store.upon(lambda: store.old_pods is not None)
         while True:
@@ -132,7 +135,10 @@ class _Reviewer:
         return passing()
 
     def _without_old_pods(self) -> Finding:
-        """An old pod that is away for a moment must not let a release through that was held."""
+        """Return the result for when no old pod answers.
+
+        An old pod that is away for a moment must not let a release through that was held.
+        """
         if self._is_held:
             raise Unanswered("the old pods do not answer")
         return _uncompared("the old pods cannot be reached")
@@ -161,7 +167,10 @@ class _Reviewer:
             return Answer.UNKNOWN
 
     async def _user(self) -> Json:
-        """The controller's own account is the likeliest to write its objects."""
+        """Return the user in whose name the reviews are sent.
+
+        The controller's own account is the likeliest to write its objects.
+        """
         with contextlib.suppress(Refused):
             path = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
             return dict((await self._api.request("POST", path, {}))["status"]["userInfo"])

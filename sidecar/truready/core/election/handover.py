@@ -48,7 +48,7 @@ from truready.core.events import Event
 from truready.core.health.checkpoint import Checkpoint
 from truready.core.pod import Peer
 from truready.core.policy.model import Policy
-from truready.core.verdict import Failure, Role
+from truready.core.readiness import Failure, Role
 from truready.core.workload import RolloutId
 from truready.settings import Pod
 from truready_controller.text import one_line

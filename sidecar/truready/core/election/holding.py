@@ -13,7 +13,7 @@ from truready.core.election.trial import (
     has_failed,
     has_passed,
 )
-from truready.core.verdict import Role
+from truready.core.readiness import Role
 from truready_controller.kube.holds import Hold
 
 #: A bar must outlast an API outage, after which the Lease goes to whoever asks first.

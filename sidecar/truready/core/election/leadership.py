@@ -15,7 +15,7 @@ from truready.core.health.checkpoint import Checkpoint
 from truready.core.health.tracker import CheckTracker
 from truready.core.judgement import Advice
 from truready.core.policy.model import Policy
-from truready.core.verdict import Failure, Result, Role, State
+from truready.core.readiness import Failure, Result, Role, State
 from truready.settings import Pod
 
 
@@ -316,7 +316,10 @@ class Leadership:
         )
 
     def _void_canaries(self, now: float) -> None:
-        """A canary counts only in the trial that it ran in."""
+        """Forget the canaries' results.
+
+        A canary counts only in the trial that it ran in.
+        """
         for tracker in self._canaries:
             if tracker.outcome in (Outcome.PASS, Outcome.BROKEN):
                 tracker.observe(Finding(Outcome.IDLE, "AwaitingTrial", "it runs in a trial"), now)

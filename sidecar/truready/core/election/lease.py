@@ -9,8 +9,8 @@ from truready.core.election.discovery import Discovery
 from truready.core.events import Finding, LeaseMeta, LeasesListed, Outcome, passing
 from truready.core.pod import Peer
 from truready.core.policy.lease_options import ANY_LEASE, LeaseOptions
+from truready.core.readiness import Failure, Role
 from truready.core.suspension import short_name
-from truready.core.verdict import Failure, Role
 from truready.core.workload import Workload
 from truready.settings import Pod
 from truready_controller.kube.lease import LeaseRecord
@@ -202,10 +202,12 @@ class LeaseView:
         return Role.LEADER if self.is_own(self.holder) else Role.STANDBY
 
     def is_own(self, holder: str) -> bool:
-        """Electors use the host name, which on the host network is the node's.
+        """Return whether a Lease's holder is this pod.
 
-        There the sidecar's ports keep a second pod of the workload off the node. A handover's
-        holds name pods, so it can make nothing of such a holder.
+        Electors use the host name, which on the host network is the node's.
+
+        There the sidecar's ports keep a second pod of the workload off the node. A handover's holds
+        name pods, so it can make nothing of such a holder.
         """
         check, pod = self._check, self._pod
         by_node = pod.host_network and not check.handover and check.names_pod(holder, pod.hostname)
@@ -264,7 +266,10 @@ class LeaseView:
         return Failure("NoLeaseFound", reason)
 
     def _why_renamed(self) -> Failure | None:
-        """Some controllers share several Leases among their pods, so it takes two revisions."""
+        """Return a warning if two revisions seem to lead on two Leases.
+
+        Some controllers share several Leases among their pods, so it takes two revisions.
+        """
         holder, revision = self.pod_of(self.holder), self._pod.revision
         for name, held in sorted(self._discovery.renewed.items()):
             if self.found in (name, ""):

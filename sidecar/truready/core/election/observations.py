@@ -9,7 +9,7 @@ from truready.core.election.record import Record
 from truready.core.election.trial import Health, OnTrial, Signal, State, holder_in
 from truready.core.events import Event
 from truready.core.pod import PodFacts, unix_time
-from truready.core.verdict import Failure, Role
+from truready.core.readiness import Failure, Role
 from truready.core.workload import RolloutId
 
 #: A leader gives up when it could not renew for this share of a lease duration, or a larger one.

@@ -6,7 +6,7 @@ The whole sidecar takes these answers from here, with a handover or without one.
 from truready.core.election.lease import LeaseView
 from truready.core.election.record import RETURNED_CODE, Record, Standing, served_before
 from truready.core.pod import Peer
-from truready.core.verdict import Role
+from truready.core.readiness import Role
 from truready.core.workload import Workload
 
 

@@ -116,7 +116,10 @@ class Record:
         self._take_own_entry()
 
     def _take_own_entry(self) -> None:
-        """An entry from an earlier rollout, or from an earlier workload, says nothing."""
+        """Take this revision's entry from the record, if it is about the present rollout.
+
+        An entry from an earlier rollout, or from an earlier workload, says nothing.
+        """
         if not (seen := self.entry_of(self.revision)):
             return
         is_ours = (
@@ -161,7 +164,10 @@ class Record:
 
 
 def new_hold(who: str, mode: str, seconds: int, start: float) -> Hold:
-    """`start` is a Unix time, by the clock of the pods that the hold must stop."""
+    """Return a hold that lasts for `seconds` from `start`.
+
+    `start` is a Unix time, by the clock of the pods that the hold must stop.
+    """
     seconds = min(seconds, LONGEST_HOLD)
     until = datetime.fromtimestamp(min(max(start + seconds, 0), _LAST_INSTANT), UTC)
     return Hold(who, mode, seconds, until.strftime("%Y-%m-%dT%H:%M:%SZ"))
@@ -215,12 +221,18 @@ def _parse(text: str) -> tuple[Entry, ...]:
 
 
 def retried(entry: Entry) -> Entry:
-    """A failed entry is reset and not removed, since its pods would restore a missing one."""
+    """Return the entry that gives a failed revision another trial.
+
+    A failed entry is reset and not removed, since its pods would restore a missing one.
+    """
     return Entry(entry.revision, Standing.UNPROVEN, rollout=entry.rollout, replaces=entry.replaces)
 
 
 def promoted(entry: Entry) -> Entry:
-    """Older sidecars drop a record that has an unknown standing, so this one is `proven` too."""
+    """Return the entry that lets a revision through with no trial.
+
+    Older sidecars drop a record that has an unknown standing, so this one is `proven` too.
+    """
     reason = "it was promoted" + (f" in spite of this: {entry.reason}" if entry.reason else "")
     proven = replace(retried(entry), standing=Standing.PROVEN)
     return replace(proven, reason=one_line(reason), code=PROMOTED_CODE)

@@ -11,7 +11,7 @@ from truready.core.election.actions import Action, ReadPod, ReleaseLease
 from truready.core.election.lease import LeaseView
 from truready.core.events import Event, Finding, ListenersSeen, Outcome
 from truready.core.pod import Elector, PodFacts
-from truready.core.verdict import Failure
+from truready.core.readiness import Failure
 from truready_controller.kube.lease import LeaseRecord
 
 #: Seconds between looks at the sockets. A release can win the Lease and panic within 10 ms.
@@ -42,7 +42,7 @@ class EarlyRelease:
         self.count = 0
 
     def take(self, event: Event, now: float) -> bool:
-        """The `LeaseView` must have had the event first. Return whether it is news."""
+        """Note an event, and return whether it is news. The `LeaseView` must have had it first."""
         match event:
             case events.LeaseSeen(record, _, wall):
                 self._see_lease(record, wall, now)
@@ -122,7 +122,10 @@ class EarlyRelease:
         return self._has_exited(facts.elector) or self._was_deleted(facts.elector)
 
     def _has_exited(self, elector: Elector) -> bool:
-        """kubelet starts a successor only after that exit, so no successor wrote before it."""
+        """Return whether kubelet's report of an exit proves that the Lease's holder is dead.
+
+        kubelet starts a successor only after that exit, so no successor wrote before it.
+        """
         if elector.finished is None or elector.finished == self._misdated:
             return False
         finished = self._clock.earliest(elector.finished)
@@ -131,7 +134,9 @@ class EarlyRelease:
         return self._written_by < self._sockets.alive_until(elector, finished)
 
     def _was_deleted(self, elector: Elector) -> bool:
-        """Within the grace period, kubelet signals a native sidecar only after the others end.
+        """Return whether the pod's deletion proves that the Lease's holder is dead.
+
+        Within the grace period, kubelet signals a native sidecar only after the others end.
 
         Should somebody else send the signal, a live controller still has its API connection.
         """
@@ -164,7 +169,10 @@ class WallClock:
         return wall - self._highest_offset if self._recent else -math.inf
 
     def latest(self, wall: float) -> float:
-        """This holds for a time within the last two seconds."""
+        """Return the latest monotonic time that a Unix time can stand for.
+
+        This holds for a time within the last two seconds.
+        """
         return wall - min((offset for _, offset in self._recent), default=-math.inf)
 
 

@@ -9,7 +9,7 @@ import math
 
 from truready.core.election.lease import LeaseView
 from truready.core.pod import PodFacts
-from truready.core.verdict import Role
+from truready.core.readiness import Role
 
 #: An elector takes a free Lease within one lease duration. It is given this many seconds more.
 _MARGIN = 5.0

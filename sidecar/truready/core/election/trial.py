@@ -25,8 +25,8 @@ from truready.core.evidence import FIRST_PASS
 from truready.core.judgement import Advice, Answer, Judgement, Ruling
 from truready.core.pod import Peer, PodFacts, unix_time
 from truready.core.policy.model import Policy
+from truready.core.readiness import Failure, Role
 from truready.core.settling import Settling, is_evidence
-from truready.core.verdict import Failure, Role
 from truready_controller.text import one_line
 
 #: This many failures of a check in probation fail the trial.
@@ -204,7 +204,7 @@ class TrialTimes:
         )
 
     def limits(self, duration: float) -> Limits:
-        """`duration` is the Lease's."""
+        """Return a trial's limits, for a Lease of this `duration`."""
         grace = self._check.grace_for(duration)
         probation = Settling.of(self._check.probation, duration + 5, has_evidence=self.has_evidence)
         return Limits(grace, grace + self._canary_time, probation)
@@ -346,7 +346,9 @@ def recorded_as_proven(
 
 @_transition
 def leaves(state: OnTrial, given: Inputs) -> Leaving | None:
-    """A forced trial has already restarted the old leader, and this pod is now being deleted.
+    """Look for a replacement when the pod is deleted in a forced trial.
+
+    A forced trial has already restarted the old leader, and this pod is now being deleted.
 
     If an old pod won the Lease back, the next trial would restart that one too. So the reservation
     goes to this pod's replacement, if there is one.
@@ -358,7 +360,10 @@ def leaves(state: OnTrial, given: Inputs) -> Leaving | None:
 
 @_transition
 def has_looked(state: Leaving, given: Inputs) -> Waiting | None:
-    """Only the sidecar was stopped, or there is a replacement, or none has come in time."""
+    """End the search for a replacement.
+
+    Only the sidecar was stopped, or there is a replacement, or none has come in time.
+    """
     stays = given.pod_read_at >= state.since and not given.pod.leaving
     is_late = given.now - state.since > _REPLACEMENT_TIME
     return Waiting() if stays or is_late or (given.pod.leaving and given.has_replacement) else None
@@ -402,7 +407,10 @@ def control_begins(state: Recording, given: Inputs) -> Control | None:
 
 @_transition
 def control_resumes(state: Waiting, given: Inputs) -> Control | None:
-    """The pod that had the trial may be gone, or its control may have been interrupted."""
+    """Take up a control that the record shows as open.
+
+    The pod that had the trial may be gone, or its control may have been interrupted.
+    """
     if not ((entry := given.record.entry) and entry.is_open):
         return None
     is_exit = entry.code in _EXIT_CODES
@@ -449,7 +457,10 @@ def _withdrawn(failed: Entry, why: str, withdrawals: int) -> Entry:
 
 
 def _has_exited_as_leader(state: Control, given: Inputs) -> bool:
-    """kubelet may still be reporting the exit that the trial caused. It cuts times to seconds."""
+    """Return whether the old leader has exited during the control.
+
+    kubelet may still be reporting the exit that the trial caused. It cuts times to seconds.
+    """
     if not state.leader:
         return False
     last = max(state.leader.exited, state.won_at - 1)
@@ -458,7 +469,10 @@ def _has_exited_as_leader(state: Control, given: Inputs) -> bool:
 
 @_transition
 def control_ends(state: Control, given: Inputs) -> Failed | None:
-    """Another revision's trial would make the old leader exit, which says nothing about it."""
+    """End the control when it has an answer, its time is up, or another trial begins.
+
+    Another revision's trial would make the old leader exit, which says nothing about it.
+    """
     if given.record.reserved_for(given.now) not in ("", *(pod.name for pod in given.old_pods)):
         return Failed()
     limit = state.seconds if state.leader else max(4 * given.lease.duration, _OLD_POD_TIME)
@@ -485,7 +499,10 @@ def crashed_unseen(state: Waiting, given: Inputs) -> Confirming | None:
 
 @_transition
 def wins_unasked(state: Waiting | Control | Failed, given: Inputs) -> Initializing | None:
-    """A name on the Lease may be a dead process's. Only a write shows a live one."""
+    """Begin a trial when the pod wins the Lease with no reservation.
+
+    A name on the Lease may be a dead process's. Only a write shows a live one.
+    """
     lease = given.lease
     if lease.role is Role.LEADER and Signal.LEASE_WRITTEN in given.signals and _may_lead(given):
         return Initializing(Trial(given.now), lease.holder, given.now)
@@ -549,7 +566,10 @@ def the_api_is_to_blame(state: Confirming, given: Inputs) -> Cooldown | None:
 
 @_transition
 def confirmed(state: Confirming, given: Inputs) -> Recording | Waiting | None:
-    """With no rival a failure is not recorded: there is nothing else to run."""
+    """Record the verdict, once a new reading of the Pod shows that it is not being deleted.
+
+    With no rival a failure is not recorded: there is nothing else to run.
+    """
     if not (given.pod_read_at > state.since and given.lease.known):
         return None
     revision, failure = given.record.revision, state.failure

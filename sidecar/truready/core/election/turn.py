@@ -10,7 +10,7 @@ from enum import Enum, auto
 
 from truready.core.election.observations import Observations
 from truready.core.election.proof import Proof
-from truready.core.verdict import Failure
+from truready.core.readiness import Failure
 
 #: A trial waits no longer for an old pod, since the release may be what mends it.
 _LONGEST_RECOVERY = 120.0

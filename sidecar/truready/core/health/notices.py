@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from truready.core.verdict import Failure, ProbeName, Result, State, Verdict
+from truready.core.readiness import Failure, ProbeName, Result, State, Verdict
 from truready_controller.text import one_line
 
 #: A check that has never passed must fail for this many seconds before that is a warning.
@@ -70,7 +70,10 @@ class Notifier:
         return found
 
     def _of_checks(self, verdict: Verdict, is_held: Callable[[str], bool]) -> Iterator[Notice]:
-        """Checks that change together, for one cause, share a notice."""
+        """Yield a notice for each change of the checks.
+
+        Checks that change together, for one cause, share a notice.
+        """
         changed: dict[tuple[bool, State, str], list[str]] = {}
         for result in verdict.checks.results:
             name, essence = result.name, _essence(result)
@@ -130,7 +133,10 @@ class Outbox:
         return max(0.0, self._full_at - now - (_BURST - 1) * _SECONDS_EACH)
 
     def take(self, now: float) -> tuple[Notice, int, float]:
-        """When they are rationed, the latest warning follows the very first notice."""
+        """Take the next notice to send.
+
+        When they are rationed, the latest warning follows the very first notice.
+        """
         is_first, is_short = (
             self._full_at == float("-inf"),
             self._full_at - now > (_BURST - len(self._waiting)) * _SECONDS_EACH,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from truready.core.events import PhaseDetail
-from truready.core.verdict import ProbeName
+from truready.core.readiness import ProbeName
 
 SILENCE_LIMIT = 30.0
 

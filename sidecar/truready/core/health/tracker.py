@@ -5,7 +5,7 @@ from dataclasses import replace
 from truready.core.events import Finding, Outcome, Restart
 from truready.core.health.checkpoint import Answer, Checkpoint
 from truready.core.policy.check import Check
-from truready.core.verdict import UNCONFIRMED_CODE, Result, State
+from truready.core.readiness import UNCONFIRMED_CODE, Result, State
 
 #: A restarting API server sends false refusals, so a passing check needs two this far apart.
 CONFIRM_AFTER = 5.0
@@ -38,7 +38,7 @@ class CheckTracker:
         return self.check.on_failure == "gate" and self.result.warn
 
     def open_gate(self) -> None:
-        """If this check is a gate, it only warns from now on."""
+        """Make this check only warn from now on, if it is a gate."""
         if self.check.on_failure == "gate" and not self.result.warn:
             self.result = replace(self.result, warn=True)
 
@@ -56,7 +56,10 @@ class CheckTracker:
         return (self.result, self.finding) != before
 
     def _as_note(self, result: Result) -> Result:
-        """Until a guess has passed, its failure says nothing about the controller."""
+        """Turn the failure of a guess that has never passed into a note.
+
+        Until a guess has passed, its failure says nothing about the controller.
+        """
         if not (self._is_unconfirmed and result.bad):
             return result
         reason = f"it is a guess, and has never passed: {result.reason}"

@@ -21,7 +21,10 @@ _INCIDENTAL = ("events", "events.events.k8s.io", "leases.coordination.k8s.io", "
 
 
 def key_for(workload: str) -> str:
-    """The format is in the key, so that sidecars of two formats never overwrite each other."""
+    """Return the ConfigMap's key for a workload's baselines.
+
+    The format is in the key, so that sidecars of two formats never overwrite each other.
+    """
     return f"v1.{workload}"
 
 

@@ -25,7 +25,10 @@ class CacheSync:
         self._is_retrying = False
 
     def take(self, page: Counts, seconds: float) -> None:
-        """`seconds` is the age of the term. A request between two reconciles is a cache's."""
+        """Note a reading of the metrics.
+
+        `seconds` is the age of the term. A request between two reconciles is a cache's.
+        """
         last, was_starting = self._page, self._seconds < _START
         self._page, self._seconds = page, seconds
         has_failed = (page.failed_reads or 0) > (last.failed_reads or 0)
@@ -42,7 +45,10 @@ class CacheSync:
         return self._page.failed_reads is not None and self._seconds >= FIRST_PASS
 
     def _has_started(self) -> bool:
-        """Some queues need no election, as Kueue's do. Their work shows nothing of the others."""
+        """Whether work that needs the election has begun.
+
+        Some queues need no election, as Kueue's do. Their work shows nothing of the others.
+        """
         page, standby = self._page, self._standby
         return page.has_workers or bool(standby and _worked(page) - _tried(standby))
 

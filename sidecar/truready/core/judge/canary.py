@@ -51,7 +51,10 @@ class Progress:
         return self._now.has_finished and self._now.is_broken
 
     def is_at_its_end(self, quiet_for: float) -> bool:
-        """`quiet_for` is the seconds since it was last written."""
+        """Return whether the controller is done with this canary.
+
+        `quiet_for` is the seconds since it was last written.
+        """
         is_handled = bool({_GOOD, _EDITED} & self._steps) and not self._now.is_broken
         return self._now.has_finished or (is_handled and quiet_for >= _QUIET)
 
@@ -93,7 +96,10 @@ def why_unusable(example: Example | None) -> str:
 
 
 def observe(finding: Finding, example: Example | None, *, is_tried: bool) -> Observation:
-    """`finding` is the check's. In a trial, the election itself acts on a failure."""
+    """Return what a canary shows the judge.
+
+    `finding` is the check's. In a trial, the election itself acts on a failure.
+    """
     if why := why_unusable(example):
         return Observation("canary", Seen.NOTHING, f"its canary shows nothing, since {why}")
     if finding.outcome is Outcome.PASS:

@@ -85,7 +85,10 @@ class Case:
 
 
 def key_for(workload: str) -> str:
-    """The format is in the key, so that sidecars of two formats never overwrite each other."""
+    """Return the ConfigMap's key for a workload's case.
+
+    The format is in the key, so that sidecars of two formats never overwrite each other.
+    """
     return f"case1.{workload}"
 
 
@@ -95,7 +98,10 @@ def _codec() -> TypeAdapter[Case]:
 
 
 def parse(text: str) -> Case | None:
-    """A malformed case counts as a lost one."""
+    """Return the case that a stored text holds, if it holds one.
+
+    A malformed case counts as a lost one.
+    """
     try:
         packed = base64.b64decode(text)
         unpacked = zlib.decompressobj(_GZIP).decompress(packed, _LARGEST_UNPACKED)

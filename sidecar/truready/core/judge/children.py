@@ -104,7 +104,7 @@ class Children:
             yield Observation(SIGNAL, Seen.WATCHING, f"{text} not yet back {named(items)}")
 
     def showing(self, suspicion: Suspicion) -> Mapping[str, bool]:
-        """For each of the suspects that can be judged by now: whether it is still worse."""
+        """Return, for each of the suspects that can be judged by now, whether it is still worse."""
         if suspicion.code == CRASH_CODE:
             return {uid: uid in self._restarts and self._fails(uid) for uid in suspicion.uids}
         owners = [o.uid for o in self._owners if o.uid in suspicion.uids and self._is_at_rest(o)]

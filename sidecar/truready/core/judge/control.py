@@ -48,7 +48,10 @@ class Control:
                 control.answer = Answer.CLEARED if _has_recovered(suspicion, watch) else Answer.HELD
 
     def see_baselines(self, case: Case, record: tuple[Baseline, ...], old: Collection[str]) -> None:
-        """The old leader's sidecar stores its new first pass, as every leader's does."""
+        """Compare the failed trial's first pass with the old leader's fresh one.
+
+        The old leader's sidecar stores its new first pass, as every leader's does.
+        """
         for fresh in (each for each in record if each.revision in old):
             is_whole = fresh.first.seconds >= FIRST_PASS and fresh.term not in case.known_terms
             if case.bad_pass and is_whole and self._queues is Answer.PENDING:
@@ -58,7 +61,10 @@ class Control:
                 self._queues = Answer.CONFIRMED if is_worse else Answer.CLEARED
 
     def see_rights(self, case: Case, rights: frozenset[str], now: float) -> None:
-        """A release that mends only the Role has the same pod template, and so the same pods."""
+        """Notice when the account has gained a right.
+
+        A release that mends only the Role has the same pod template, and so the same pods.
+        """
         if self._rights is None:
             self._rights = rights if case.rights is None else case.rights
         self._gained_at = min(self._gained_at, now) if rights - {*self._rights} else math.inf
@@ -104,7 +110,10 @@ class _ObjectsControl:
         self._recovered = {uid for uid, is_bad in showing.items() if not is_bad}
 
     def see(self, watch: ObjectsWatch) -> None:
-        """`watch` began when the old revision did."""
+        """Judge whether the old revision does better on the suspect objects.
+
+        `watch` began when the old revision did.
+        """
         if self.answer is Answer.PENDING:
             showing = watch.showing(self._suspicion)
             left = {uid: is_bad for uid, is_bad in showing.items() if uid not in self._recovered}
@@ -124,7 +133,9 @@ class _ObjectsControl:
         return Answer.HELD if is_outage else Answer.CLEARED
 
     def _of_work(self, watch: ObjectsWatch, showing: Mapping[str, bool]) -> Answer:
-        """Slow work ends by itself, so the old revision gets only as long as the release had.
+        """Judge whether the old revision finishes the work that the release has left.
+
+        Slow work ends by itself, so the old revision gets only as long as the release had.
 
         Objects that the release has spoiled for good stay so. Then the work that has come since
         shows whether the old revision does better.

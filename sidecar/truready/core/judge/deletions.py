@@ -65,12 +65,12 @@ class Deletions:
             yield Observation(SIGNAL, Seen.PASSED, text, is_work=True)
 
     def showing(self, suspicion: Suspicion) -> Mapping[str, bool]:
-        """For each of the suspects: whether it is still held."""
+        """Return, for each of the suspects, whether a finalizer still holds it."""
         held = self._open.get((suspicion.kind, suspicion.step), {})
         return {uid: uid in held for uid in suspicion.uids}
 
     def later_work(self, suspicion: Suspicion) -> tuple[int, int]:
-        """Of the other deletions that the watch has seen: how many have ended, and are waiting."""
+        """Return how many of the watch's other deletions have ended, and how many are waiting."""
         key = suspicion.kind, suspicion.step
         later = (each for each in self._open.get(key, {}).values() if not each.is_early)
         done = sum(not item.is_terminating for item in self._done.get(key, ()))
@@ -103,7 +103,10 @@ class Deletions:
         return was.is_terminating and was.due <= self._setting.began
 
     def _patience(self, key: tuple[str, str]) -> float:
-        """Deletions that were under way in the picture were, on average, half done."""
+        """Return the seconds that a deletion of this kind may wait for this finalizer.
+
+        Deletions that were under way in the picture were, on average, half done.
+        """
         setting, before = self._setting, self._setting.before
         ages = [
             before.at - item.due

@@ -71,7 +71,10 @@ class Existing:
         self._history: dict[str, list[tuple[float, int]]] = defaultdict(list)
 
     def take(self, look: Look, seconds: float, restarting: Collection[str]) -> None:
-        """`restarting` has the objects whose workloads the release is restarting."""
+        """Note which objects have got worse in a new look.
+
+        `restarting` has the objects whose workloads the release is restarting.
+        """
         self._look, self._seconds = look, seconds
         for kind, items in self._well.items():
             worse = [was for was in items if self._damage(was) and was.uid not in restarting]
@@ -89,7 +92,7 @@ class Existing:
                 yield from filter(None, [self._deletions(kind) or self._conditions(kind, items)])
 
     def showing(self, suspicion: Suspicion) -> Mapping[str, bool]:
-        """For each of the suspects that is still there to judge: whether it is still worse."""
+        """Return, for each of the suspects that is still there to judge, whether it is still worse."""
         suspects = (was for was in self._well.get(suspicion.kind, ()) if was.uid in suspicion.uids)
         return {was.uid: bool(self._damage(was)) for was in suspects if self._unchanged(was)}
 
@@ -108,7 +111,10 @@ class Existing:
         return damage_to(was, now) if (now := self._unchanged(was)) else ""
 
     def _misses_a_pod(self, owner: Item) -> bool:
-        """An eviction makes an object unwell for a while, under any revision."""
+        """Return whether an object is waiting for one of its pods.
+
+        An eviction makes an object unwell for a while, under any revision.
+        """
         had, has = (look.children_of(owner) for look in (self._setting.before, self._look))
         pods = [{child.uid for child in side if child.kind == PODS} for side in (had, has)]
         is_short = any(child.kind in WORKLOADS and not child.is_settled for child in has)
@@ -154,7 +160,10 @@ class Existing:
         return count
 
     def _has_lasted(self, kind: str, least: int) -> bool:
-        """A release that repairs everything takes objects out of Ready too, but ever fewer."""
+        """Return whether at least `least` objects have stayed worse, and are not recovering.
+
+        A release that repairs everything takes objects out of Ready too, but ever fewer.
+        """
         history, start = self._history[kind], self._seconds - LASTING
         earlier = [count for at, count in history if at <= start]
         counts = earlier[-1:] + [count for at, count in history if at > start]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from truready.core.evidence import FIRST_PASS, LONGEST_WATCH, Baseline, Counts, Reading, Row
-from truready.core.verdict import Failure
+from truready.core.readiness import Failure
 
 #: A fault lasts if it has shown again within this many seconds. controller-runtime tries a failing
 #: key again after 5, 10 and 20 s, and so at least once in the last 20 s of a first pass.
@@ -43,7 +43,10 @@ class Margin:
         return new >= self.factor * old + self.more
 
     def has_many_failures(self, failed: float, done: float, old: float) -> bool:
-        """Flyte tries again only after 5 s. So where most attempts fail, a few are enough."""
+        """Return whether the failed attempts exceed the old revision's by this margin.
+
+        Flyte tries again only after 5 s. So where most attempts fail, a few are enough.
+        """
         margin = replace(self, more=min(self.more, _FEW)) if failed >= done / 2 else self
         return failed >= self.share * done and margin.is_exceeded(failed, old)
 
@@ -80,7 +83,10 @@ class PassCounter:
         self._resumed: Counts | None = None
 
     def resume(self) -> None:
-        """The sidecar has restarted, so the next page does not show when its failures were."""
+        """Go on counting after a restart of the sidecar.
+
+        The sidecar has restarted, so the next page does not show when its failures were.
+        """
         self.was_interrupted, self._resumed = True, None
 
     def excuse_errors(self, since: float) -> None:
@@ -94,7 +100,10 @@ class PassCounter:
         return total(page).done < total(self.page).done
 
     def take(self, page: Counts, seconds: float) -> None:
-        """`seconds` is the age of the term."""
+        """Note a reading of the metrics.
+
+        `seconds` is the age of the term.
+        """
         counted = (*_values(total(page)), page.refusals or 0, page.conflicts)
         if not all(map(math.isfinite, counted)):
             return
@@ -211,7 +220,10 @@ def has_slow_items(baseline: Baseline, queue: str) -> bool:
 
 
 def faults(new: Pass, old: Counts | None, margin: Margin) -> Iterator[Failure]:
-    """With no baseline, only panics that outnumber the successes are sure to be a fault."""
+    """Yield each way in which the new first pass has more errors or attempts than the old one.
+
+    With no baseline, only panics that outnumber the successes are sure to be a fault.
+    """
     ours, late = total(new.whole), total(new.late)
     if old is None:
         if late.panics and ours.panics >= _FEW and ours.panics > ours.done - ours.errors:
@@ -255,7 +267,10 @@ def _harmful(queue: Reading, page: Counts) -> float:
 
 
 def only_failures(new: Pass, baseline: Baseline) -> Iterator[Failure]:
-    """A queue that used to succeed never does. That counts however few its objects are."""
+    """Yield a failure for each queue that used to succeed, and now only fails.
+
+    A queue that used to succeed never does. That counts however few its objects are.
+    """
     for name, queue, lately, before in _pairs(new, yardstick(baseline, whole_term=True)):
         worked = before.done - before.errors
         is_hopeless = not queue.retries and queue.done <= queue.errors and lately.errors
@@ -265,7 +280,10 @@ def only_failures(new: Pass, baseline: Baseline) -> Iterator[Failure]:
 
 
 def refusals(new: Counts, old: Counts) -> Iterator[Failure]:
-    """For a release that has lost a right, one refusal more than usual is enough."""
+    """Yield a failure if the API has refused more requests than before.
+
+    For a release that has lost a right, one refusal more than usual is enough.
+    """
     if new.forbidden and new.forbidden > SUSPECT.factor * (old.refusals or 0):
         what = "requests were refused by the API (403)"
         yield Failure("RequestsRefused", _beside(what, new.forbidden, old.refusals or 0))
@@ -290,7 +308,9 @@ def _is_refused(new: Pass, old: Counts, margin: Margin, scale: float) -> bool:
 def idleness(
     new: Counts, baseline: Baseline, objects: int | None, *, has_control: bool
 ) -> Iterator[Failure]:
-    """`objects` is how many unfinished ones there are, if that is known.
+    """Yield a failure if the new leader does far less work than the old one did.
+
+    `objects` is how many unfinished ones there are, if that is known.
 
     Work that came after the baseline's first pass may have come by chance. It counts only with a
     control, and only as far as there are still objects to show for it.
@@ -363,7 +383,10 @@ def _beside(what: str, new: float, old: float) -> str:
 
 
 def rows(new: Counts, old: Counts | None) -> Iterator[Row]:
-    """Queues in which nothing has happened are left out."""
+    """Yield the table of the old and the new queues, for `explain`.
+
+    Queues in which nothing has happened are left out.
+    """
     before = old.queues if old else {}
     for name in sorted(new.queues.keys() | before.keys()):
         sides = before.get(name), new.queues.get(name)

@@ -176,7 +176,10 @@ def _conditions(status: Json) -> dict[str, Json]:
 
 
 def _is_written(status: Json, conditions: Iterable[Json]) -> bool:
-    """A CRD's defaults, or the object's creator, can leave a status that says nothing."""
+    """Return whether a controller has written this status.
+
+    A CRD's defaults, or the object's creator, can leave a status that says nothing.
+    """
     rest = (value for key, value in status.items() if key != "conditions" and value != -1)
     return any(rest) or any(_is_set(condition) for condition in conditions)
 
@@ -186,7 +189,10 @@ def _is_set(condition: Json) -> bool:
 
 
 def _is_observed(metadata: Json, status: Json, conditions: Mapping[str, Json]) -> bool | None:
-    """Conditions that have not changed can keep an earlier generation, so the latest counts."""
+    """Return whether the status is about the present spec, or None if it does not say.
+
+    Conditions that have not changed can keep an earlier generation, so the latest counts.
+    """
     said = [str(each.get("observedGeneration")) for each in (status, *conditions.values())]
     numbers = [int(text) for text in said if text.isdecimal() and len(text) < _LONGEST_WORD]
     return max(numbers) == metadata.get("generation") if numbers else None

@@ -193,7 +193,10 @@ class Judge:
 
     @property
     def unstored_case(self) -> Case | None:
-        """There is one key for each workload, so only the newest revision's case is stored."""
+        """The case, if it has changed since it was stored.
+
+        There is one key for each workload, so only the newest revision's case is stored.
+        """
         case = self._case
         is_due = case and case.serial != self._stored_serial and not self._situation.newer
         return case if is_due and self._stores else None
@@ -288,7 +291,10 @@ class Judge:
         self._watch_afresh()
 
     def _try_again(self, case: Case) -> None:
-        """The next trial has a new picture, in which what broke by itself is broken already."""
+        """Open a new case for another trial of the same rollout.
+
+        The next trial has a new picture, in which what broke by itself is broken already.
+        """
         pictures = {} if self._situation.needs_proof else case.pictures
         self._open_case(fresh := case.successor(case.revision, case.rollout))
         self._keep(replace(fresh, pictures=pictures, excused=case.excused))
@@ -359,7 +365,10 @@ class Judge:
         )
 
     def _begin_term(self, now: float) -> None:
-        """A cooperative controller leads again in the same process, whose counters go on."""
+        """Begin to watch a term of leadership.
+
+        A cooperative controller leads again in the same process, whose counters go on.
+        """
         last, name = self._term, self._situation.term
         is_same = last and last.name.partition(" ")[0] == name.partition(" ")[0]
         origin = last.counter.page if last and is_same else None
@@ -384,7 +393,10 @@ class Judge:
         self._watches, self._unanswered, self._watched_since = {}, set(), math.inf
 
     def _follow_interruptions(self, before: Situation, now: float) -> None:
-        """What was seen around an outage, or in a void trial, is not held against a release."""
+        """Watch again after an outage of the API, or a void trial.
+
+        What was seen around an outage, or in a void trial, is not held against a release.
+        """
         situation, term, since = self._situation, self._present, self._outage_since
         self._outage_since = min(since, now) if situation.outage else math.inf
         has_ended = not situation.outage and now - since >= _OUTAGE
@@ -438,7 +450,10 @@ class Judge:
             self._settle()
 
     def _take_picture(self, case: Case, name: str, look: Look) -> None:
-        """A later picture is a better one, until the revision may have touched the objects."""
+        """Keep a look as the picture of the objects before the release.
+
+        A later picture is a better one, until the revision may have touched the objects.
+        """
         if case.term or (name in case.pictures and not self._situation.is_elected):
             return
         self._case = replace(

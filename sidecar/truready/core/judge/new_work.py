@@ -159,7 +159,7 @@ class NewWork:
             yield Observation(SIGNAL, Seen.PASSED, f"{text} finished", is_work=True)
 
     def showing(self, suspicion: Suspicion) -> Mapping[str, bool]:
-        """For each of the suspects that can be judged: whether it still lacks the step."""
+        """Return, for each of the suspects that can be judged, whether it still lacks the step."""
         look, step = self._last or self._setting.before, Step(suspicion.step)
         items = (look.get(uid) for uid in suspicion.uids)
         showing = {}
@@ -172,7 +172,7 @@ class NewWork:
         return showing
 
     def later_work(self, suspicion: Suspicion) -> tuple[int, int]:
-        """Of the work that came after the first look: how much has got that far, and has not."""
+        """Return how much of the work since the first look has got that far, and how much has not."""
         step = Step(suspicion.step)
         works = [w for w in self._work.values() if w.item.kind == suspicion.kind and not w.is_early]
         done = sum(bool(w.reached.get(step)) and self._is_decided(w, step) for w in works)
@@ -231,7 +231,10 @@ class NewWork:
             yield Observation(SIGNAL, seen, f"{text} {named([work.item for work in works])}")
 
     def _is_awaited(self, work: _Work, works: Sequence[_Work]) -> bool:
-        """Under a steady stream there is always open work, so the later part is not waited for."""
+        """Return whether the trial should wait for this work.
+
+        Under a steady stream there is always open work, so the later part is not waited for.
+        """
         first = min(each.arrived for each in works)
         if work.is_gone or work.is_finished or work.arrived > max(AWAITED, first + BIRTH):
             return False
@@ -246,11 +249,17 @@ class NewWork:
         )
 
     def _is_decided(self, work: _Work, step: Step) -> bool:
-        """An object that has not failed may yet."""
+        """Return whether it is clear by now that a piece of work has reached a step.
+
+        An object that has not failed may yet.
+        """
         return step is not Step.UNFAILED or work.is_finished or self._seconds - work.arrived > BIRTH
 
     def _suspicion(self, kind: str, works: Sequence[_Work]) -> Observation | None:
-        """Without a control, only a namespace whose objects were handled before can fail."""
+        """Return a suspicion if the new work of a kind falls short of its siblings.
+
+        Without a control, only a namespace whose objects were handled before can fail.
+        """
         has_control = self._setting.has_control
         places = sorted({work.item.namespace or "/" for work in works})
         for place in [""] * has_control + places:
@@ -282,7 +291,9 @@ class NewWork:
         return late if is_enough and is_unusual else []
 
     def _siblings(self, kind: str, place: str) -> list[Item]:
-        """Of the objects that came with the release, only the good ones would be counted.
+        """Return the older objects that show how far new work should get.
+
+        Of the objects that came with the release, only the good ones would be counted.
 
         That makes a kind look better than it is. So they count only where there are few others.
         """

@@ -64,7 +64,7 @@ class ObjectsWatch:
             yield Row(kind, _in_words(old.get(kind, [])), _in_words(new.get(kind, [])))
 
     def showing(self, suspicion: Suspicion) -> Mapping[str, bool]:
-        """For each of the suspects that can be judged: whether it is still as bad."""
+        """Return, for each of the suspects that can be judged, whether it is still as bad."""
         if suspicion.step:
             return self.work_of(suspicion).showing(suspicion)
         is_own = suspicion.code in (existing.NOT_READY_CODE, existing.DELETED_CODE)

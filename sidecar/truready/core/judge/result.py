@@ -8,8 +8,8 @@ from truready.core.judge import children, existing
 from truready.core.judge.objects import ObjectsWatch
 from truready.core.judge.term import Term
 from truready.core.judgement import Judgement, Observation, Ruling, Seen, Suspicion
+from truready.core.readiness import Failure
 from truready.core.settling import Queues, Settling
-from truready.core.verdict import Failure
 
 UNREAD = "it has not yet been compared with the old revision"
 
@@ -39,7 +39,10 @@ def leader_interrupted() -> Observation:
 def of_leader(
     settling: Settling, queues: Sequence[Queues | None], well_for: float | None, since_gap: float
 ) -> Observation:
-    """The leader must last: one that crashes, or whose cache cannot sync, looks well at first."""
+    """Return what the leader's own health shows.
+
+    The leader must last: one that crashes, or whose cache cannot sync, looks well at first.
+    """
     if well_for is None:
         return Observation(_LEADER, Seen.WATCHING, "its checks do not pass")
     if stall := settling.stall(well_for, queues):
@@ -55,7 +58,10 @@ def of_leader(
 def of_objects(
     watch: ObjectsWatch | None, *, has_picture: bool, is_late: bool
 ) -> Iterator[Observation]:
-    """`watch` is None while the check's last look has not been answered."""
+    """Yield what the objects of one check show.
+
+    `watch` is None while the check's last look has not been answered.
+    """
     if not watch:
         seen = Seen.INTERRUPTED if has_picture else Seen.WATCHING
         yield Observation(existing.SIGNAL, seen, "the API has not yet listed its objects")
@@ -84,7 +90,10 @@ def may_recur(suspicion: Suspicion) -> bool:
 
 
 def of(observations: Iterable[Observation], seconds: float, excused: Collection[str]) -> Judgement:
-    """`seconds` is for how long the leader has been watched."""
+    """Return the judgement that all the observations add up to.
+
+    `seconds` is for how long the leader has been watched.
+    """
     found = tuple(_weighed(each, seconds, excused) for each in observations)
 
     def texts(*states: Seen) -> list[str]:

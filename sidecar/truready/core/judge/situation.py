@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from truready.core.events import Finding
+from truready.core.readiness import Failure
 from truready.core.settling import Queues, Settling
-from truready.core.verdict import Failure
 from truready.core.workload import RolloutId
 
 
@@ -57,5 +57,8 @@ class Situation:
 
     @property
     def shares_the_work(self) -> bool:
-        """With no election, what is done while an old pod runs may be that pod's work."""
+        """Whether an old pod may be doing the work that is seen.
+
+        With no election, what is done while an old pod runs may be that pod's work.
+        """
         return self.has_older and not self.is_elected

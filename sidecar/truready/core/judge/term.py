@@ -10,7 +10,7 @@ from truready.core.judge.cache_sync import CacheSync
 from truready.core.judge.first_pass import Margin, Pass, PassCounter
 from truready.core.judge.situation import Situation
 from truready.core.judgement import Observation, Seen, Suspicion
-from truready.core.verdict import Failure
+from truready.core.readiness import Failure
 
 SIGNAL = "queues"
 
@@ -49,7 +49,10 @@ class Term:
         self.objects: int | None = None
 
     def see_record(self, read: RecordRead, revision: str, situation: Situation) -> None:
-        """Without a control, only a baseline that was summed up for this release may fail it."""
+        """Choose the baseline that this term is compared with.
+
+        Without a control, only a baseline that was summed up for this release may fail it.
+        """
         self.record, self.rights = read.record, read.rights
         others = [each for each in read.record if each.revision != revision]
         if situation.needs_proof:
@@ -153,7 +156,10 @@ class Term:
         return first_pass.rows(self.counter.counts, old)
 
     def _yardstick(self, baseline: Baseline | None) -> Counts | None:
-        """With no control, the release gets the benefit of any doubt."""
+        """Return the counts that this term is compared with, if there are any.
+
+        With no control, the release gets the benefit of any doubt.
+        """
         if not (baseline and baseline.first.seconds):  # its metrics may have been off
             return None
         return first_pass.yardstick(baseline, whole_term=not self.has_control)

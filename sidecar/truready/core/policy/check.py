@@ -53,7 +53,7 @@ class Check(Section):
 
     @property
     def trial_time(self) -> float:
-        """If the check runs only in a trial, the seconds that it adds to one."""
+        """The seconds that the check adds to a trial, if it runs only in one."""
         return 0.0
 
     @property
@@ -63,7 +63,9 @@ class Check(Section):
 
     @property
     def patience(self) -> tuple[float, int] | None:
-        """If its objects are judged: how long work may wait, and how many stuck deletions fail."""
+        """How long work on its objects may wait, and how many stuck deletions fail. None if it has
+        none.
+        """
         return None
 
     @property

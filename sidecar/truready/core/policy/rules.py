@@ -60,7 +60,7 @@ def as_value(given: Value | str | bool) -> Value:
 
 
 def key(*path: str) -> Value:
-    """One of the check's keys, or an empty text. The model's defaults do not apply."""
+    """Return one of the check's keys, or an empty text. The model's defaults do not apply."""
 
     def find(scope: Scope) -> Any:
         node: Any = scope.check
@@ -98,7 +98,7 @@ def lower(value: Value) -> Value:
 
 
 def digest(value: Value) -> Value:
-    """The first eight digits of the SHA-256."""
+    """Return the first eight digits of the SHA-256."""
     return _call(
         "sha256sum {} | trunc 8",
         lambda found: hashlib.sha256(found.encode()).hexdigest()[:8],
@@ -116,7 +116,10 @@ def may_be(*kinds: str) -> Value:
 
 
 def replaced(pattern: str, replacement: str, value: Value) -> Value:
-    """`replacement` names a group as Go does: ${1}."""
+    """Return the value with each match of `pattern` replaced.
+
+    `replacement` names a group as Go does: ${1}.
+    """
     python = re.sub(r"\$\{(\d)\}", r"\\g<\1>", replacement)
     return _call(
         "regexReplaceAll {} {} {}",

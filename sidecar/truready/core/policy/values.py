@@ -111,7 +111,10 @@ ALL_NAMESPACES = "*"
 
 
 def without_query(text: str) -> str:
-    """A query may hold a secret."""
+    """Return a URL's host and path, for a message.
+
+    A query may hold a secret.
+    """
     url = urlsplit(text)
     return url.netloc + url.path
 

@@ -18,7 +18,10 @@ def unmet(found: object, expect: Mapping[str, object]) -> str:
 
 
 def _at(node: object, path: str) -> object:
-    """A step such as `conditions[type=Ready]` picks the first item of a list with that value."""
+    """Return the value at a path with dots in it.
+
+    A step such as `conditions[type=Ready]` picks the first item of a list with that value.
+    """
     for step in path.split("."):
         pick = re.fullmatch(r"(.+)\[(.+)=(.*)\]", step)
         node = node.get(pick[1] if pick else step, _ABSENT) if isinstance(node, dict) else _ABSENT

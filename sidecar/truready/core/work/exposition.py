@@ -130,7 +130,10 @@ class QueueReader:
             raise PageError(f"has more than {MOST_SERIES} series of its queues")
 
     def counts(self, *, optional: bool = False) -> Counts:
-        """Raises PageError, unless the page has no queues at all and that is `optional`."""
+        """Return what the whole page has counted.
+
+        Raises PageError, unless the page has no queues at all and that is `optional`.
+        """
         self.feed(b"\n")
         found = self._series()
         depth, answers = found["depth"], found["answers"]

@@ -49,7 +49,7 @@ class Resource:
 
     @property
     def name(self) -> str:
-        """As in "deployments.apps"."""
+        """The plural and the group, as in "deployments.apps"."""
         return f"{self.plural}.{self.group}".rstrip(".")
 
 
@@ -71,7 +71,10 @@ def resources_in(documents: Mapping[str, Sequence[Json]]) -> list[Resource]:
 
 
 def _is_stored(entry: Json, api_version: str) -> bool:
-    """Discovery names the stored version only by a hash of the group, the version and the kind."""
+    """Return whether objects are stored in this version.
+
+    Discovery names the stored version only by a hash of the group, the version and the kind.
+    """
     digest = hashlib.sha256(f"{api_version}/{entry['kind']}".encode()).digest()
     return entry.get("storageVersionHash") == base64.b64encode(digest[:8]).decode()
 

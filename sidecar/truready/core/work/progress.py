@@ -98,7 +98,10 @@ class _Queue:
         return ""
 
     def _only_fails(self, clock: float) -> bool:
-        """One burst of errors is not enough: they must go on for half of the window."""
+        """Return whether the queue has failed every attempt for a whole window.
+
+        One burst of errors is not enough: they must go on for half of the window.
+        """
         failures = [at for at, _, errors in self._attempts if errors]
         return (
             clock - self._watched_since >= self._within

@@ -9,7 +9,7 @@ from http import HTTPStatus
 from itertools import product
 from typing import Any
 
-from truready.core.verdict import Failure
+from truready.core.readiness import Failure
 from truready.core.work.kinds import Resource
 from truready.core.workload import selects
 
@@ -139,7 +139,10 @@ def _review_version(offered: Sequence[str]) -> str:
 
 
 def conversion_hooks(crd: Json, home: str) -> Iterator[Hook]:
-    """Objects are read as they are stored, which calls no webhook."""
+    """Yield the conversions to ask a CRD's webhook for.
+
+    Objects are read as they are stored, which calls no webhook.
+    """
     webhook, versions = (
         crd["spec"].get("conversion", {}).get("webhook", {}),
         crd["spec"]["versions"],
@@ -194,7 +197,10 @@ def is_sent(hook: Hook, found: Json, namespace_labels: Mapping[str, str]) -> boo
 
 
 def review_of(hook: Hook, found: Json, user: Json) -> Json:
-    """An update changes nothing, as when the controller writes an object back."""
+    """Return the review that asks a webhook about an object.
+
+    An update changes nothing, as when the controller writes an object back.
+    """
     if hook.is_conversion:
         request: Json = {"uid": _UID, "desiredAPIVersion": hook.operation, "objects": [found]}
         return {
@@ -283,7 +289,10 @@ def is_suspect(hook: Hook, own: Answer, *, is_changed: bool) -> bool:
 
 
 def fault_of(hook: Hook, found: Json, own: Answer, old: Sequence[Answer]) -> Failure | None:
-    """The webhook's own words are left out, since they may quote the object."""
+    """Return a failure if this pod's webhook does not take an object that all the old pods take.
+
+    The webhook's own words are left out, since they may quote the object.
+    """
     if not (old and all(answer in (Answer.ADMITS, Answer.CHANGES) for answer in old)):
         return None
     metadata = found["metadata"]

@@ -57,7 +57,10 @@ class Bundle:
     def read_one(
         self, kind: str, name: object, namespace: str | None, parse: Callable[[Json], T]
     ) -> T | None:
-        """Of two objects with that name, the later one counts, as when they are applied."""
+        """Return what `parse` makes of the named object, if the input has it.
+
+        Of two objects with that name, the later one counts, as when they are applied.
+        """
         found = self.read(kind, lambda o: [parse(o)] if self.is_it(o, name, namespace) else [])
         return found[-1] if found else None
 
@@ -66,7 +69,10 @@ class Bundle:
         return metadata.get("name") == name and self.is_in(metadata.get("namespace"), namespace)
 
     def is_in(self, own: str | None, wanted: str | None) -> bool:
-        """An unknown namespace may be any."""
+        """Return whether an object with the namespace `own` is in the namespace `wanted`.
+
+        An unknown namespace may be any.
+        """
         return len({own or self.namespace, wanted} - {None}) < 2
 
 

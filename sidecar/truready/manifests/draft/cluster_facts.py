@@ -40,7 +40,10 @@ class _Version:
 
 
 def crd_versions(subject: Subject) -> list[_Version | Note]:
-    """This walks every schema, so `crds` and `objects` share one result."""
+    """Return the versions of the input's CRDs that could be checked.
+
+    This walks every schema, so `crds` and `objects` share one result.
+    """
     return subject.bundle.read("CustomResourceDefinition", _versions)
 
 
@@ -68,7 +71,10 @@ def crds(
 
 
 def objects(subject: Subject, found: list[_Version | Note], *, elects: bool) -> Iterator[Json]:
-    """The sidecar finds the kinds by the account's rights. This adds what only the chart shows."""
+    """Yield the `objects` check.
+
+    The sidecar finds the kinds by the account's rights. This adds what only the chart shows.
+    """
     custom = [g for g in subject.grants.granted if is_custom(g.group) or g.group == "*"]
     # A right on every group names no kind, so the chart's own CRDs stand in.
     stored = {v.crd: v.version for v in found if isinstance(v, _Version) and v.is_stored}
@@ -132,7 +138,10 @@ def custom_resources(subject: Subject) -> list[str]:
 
 
 def permissions(subject: Subject) -> Iterator[Json | Note]:
-    """A cache needs all that is watched. Of a Role that grants no watch, one right is a sample."""
+    """Yield the `access` checks.
+
+    A cache needs all that is watched. Of a Role that grants no watch, one right is a sample.
+    """
     grants = subject.grants
     for role in grants.missing:
         text = f"what the {role} grants, since that is not in the input"
@@ -161,7 +170,10 @@ def permissions(subject: Subject) -> Iterator[Json | Note]:
 
 
 def _versions(crd: Json) -> Iterator[_Version | Note]:
-    """The controller asks for the newest version, and the API server keeps the stored one."""
+    """Yield a CRD's newest version and its stored one.
+
+    The controller asks for the newest version, and the API server keeps the stored one.
+    """
     shape.check_metadata(crd)
     name = crd["metadata"]["name"]
     if str(crd.get("apiVersion")).endswith("/v1beta1"):

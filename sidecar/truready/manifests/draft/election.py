@@ -41,7 +41,10 @@ class Election:
     is_controllers: bool = False
 
     def check(self, home: str | None) -> Json:
-        """A Lease that may not be in use is left to "*", which acts only on what it finds."""
+        """Return the `lease` check for this election.
+
+        A Lease that may not be in use is left to "*", which acts only on what it finds.
+        """
         check: Json = {"name": "lease", "lease": self.name if self.is_on else None}
         among = self.among
         if not check["lease"]:
@@ -108,7 +111,9 @@ def _lease_grants(subject: Subject) -> list[Grant]:
 
 
 def _settings_by_container(subject: Subject, granted: list[Grant]) -> dict[str, Settings]:
-    """Workloads can share a ConfigMap. Its election is that of the only one that may hold a Lease.
+    """Return each container's settings that can say something about its election.
+
+    Workloads can share a ConfigMap. Its election is that of the only one that may hold a Lease.
 
     If several may, it says nothing of any of them, unless the program is a known one.
     """
@@ -121,7 +126,10 @@ def _settings_by_container(subject: Subject, granted: list[Grant]) -> dict[str, 
 
 
 def _may_elect(subject: Subject, granted: list[Grant]) -> bool:
-    """With no setting to go by. A right to every resource is no sign of an election."""
+    """Return whether a workload's rights suggest that it elects a leader.
+
+    With no setting to go by. A right to every resource is no sign of an election.
+    """
     if any(grant.resource == "leases" for grant in granted):
         return True
     is_unread = subject.settings.lacks_file and subject.is_named_like_a_controller

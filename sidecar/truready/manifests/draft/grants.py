@@ -98,7 +98,10 @@ def has_own_writer(bundle: Bundle, config_map: str) -> bool:
 def _rules(
     bundle: Bundle, kind: str, name: str, home: str | None, seen: tuple[str, ...]
 ) -> list[tuple[str, ...]] | None:
-    """Some charts give a ClusterRole a namespace, which the API ignores."""
+    """Return the rules of a Role or a ClusterRole, with those that it aggregates.
+
+    Some charts give a ClusterRole a namespace, which the API ignores.
+    """
     found = bundle.read_one(kind, name, home if kind == "Role" else None, _read_role)
     if found is None or name in seen:
         return None

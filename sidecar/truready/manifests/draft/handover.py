@@ -43,7 +43,10 @@ class Choices:
 
     @property
     def adds_standby(self) -> bool:
-        """Saved replicas would overrule those of every later chart."""
+        """Whether the replicas may be raised, to give the workload a standby.
+
+        Saved replicas would overrule those of every later chart.
+        """
         return not (self.keep_replicas or self.is_saved)
 
 

@@ -14,13 +14,19 @@ _FLYTE_PORT, _SECURE_PORT = 10254, 8443
 
 
 def health(subject: Subject) -> Iterator[Json | Note]:
-    """kubelet already acts on the controller's own probes, and a trial heeds its readiness."""
+    """Yield an `http` check, if the controller has no probe of its own.
+
+    kubelet already acts on the controller's own probes, and a trial heeds its readiness.
+    """
     if not any(subject.container.get(f"{kind}Probe") for kind in ("readiness", "liveness")):
         yield _known_page(subject) or Note("a health page, for an `http` check")
 
 
 def metrics(subject: Subject) -> Iterator[Json | Note]:
-    """The sidecar finds the pages on the pod's ports. Only on the host network are they guessed."""
+    """Yield the `progress` check.
+
+    The sidecar finds the pages on the pod's ports. Only on the host network are they guessed.
+    """
     settings = subject.settings
     # Knative spreads its work over several Leases, so no one pod is the leader.
     everywhere = {"leaderOnly": False} if settings.has("config-leaderelection-name") else {}
@@ -68,7 +74,10 @@ def _guessed_metrics(subject: Subject) -> str:
 
 
 def _known_page(subject: Subject) -> Json | None:
-    """No probe vouches for this page, so it must not hold a healthy pod back."""
+    """Return a guess at the controller's health page, as an `http` check.
+
+    No probe vouches for this page, so it must not hold a healthy pod back.
+    """
     address, path = _address(subject.settings.get(_HEALTH_ADDRESS)), "healthz"
     ports = [number for name, number in _named_ports(subject).items() if "health" in name]
     if subject.is_flyte:

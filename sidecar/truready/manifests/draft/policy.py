@@ -123,7 +123,10 @@ class Draft:
         return Note(f"its Lease, so there is no `lease` check: {cause}", gap)
 
     def _redraft_lease(self, entry: Json) -> None:
-        """The user has named the Lease, so what was drafted of the name and the rights is void."""
+        """Draft the `lease` check again, for a Lease that --policy names.
+
+        The user has named the Lease, so what was drafted of the name and the rights is void.
+        """
         is_alone = not self.subject.has_other_containers
         drafted = self.election or Election(is_controllers=is_alone)
         keys, self._notes[_ELECTION] = lease_keys(self.subject, drafted, self._choices)
@@ -150,13 +153,19 @@ class Draft:
 
 
 def _merged(check: Json, entry: Json) -> Json:
-    """A user who says what to ask, or how a failure counts, is not guessing."""
+    """Return a drafted check with the user's changes.
+
+    A user who says what to ask, or how a failure counts, is not guessing.
+    """
     if entry.keys() & {*KINDS, "onFailure"}:
         check = {key: value for key, value in check.items() if key != "guess"}
     return {key: value for key, value in (check | entry).items() if value is not None}
 
 
 def _name_of(entry: Json) -> str:
-    """A policy has one lease check, which is found by its kind."""
+    """Return the name of the drafted check that a user's entry would change.
+
+    A policy has one lease check, which is found by its kind.
+    """
     kind = kinds_in(entry)[0]
     return "lease" if kind == "lease" else f"{kind}/{entry[kind]}"

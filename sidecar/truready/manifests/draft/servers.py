@@ -82,7 +82,10 @@ def servers(subject: Subject) -> Iterator[Json | Note]:
 
 
 def registered_webhooks(subject: Subject) -> Iterator[Json]:
-    """Which webhooks a controller registers when it runs, only the running pod can see."""
+    """Yield a `webhook` check, if the controller may register webhooks itself.
+
+    Which webhooks a controller registers when it runs, only the running pod can see.
+    """
     kinds = ("validatingwebhookconfigurations", "mutatingwebhookconfigurations")
     if any(subject.grants.allow("create", kind, "admissionregistration.k8s.io") for kind in kinds):
         yield {"name": "reviews", "webhook": ANY, "onFailure": "gate"}
@@ -127,7 +130,10 @@ def _may_lack_certificate(subject: Subject) -> bool:
 
 
 def has_certificate(bundle: object) -> bool:
-    """Charts put a placeholder there, such as Cg==, which is one line break."""
+    """Return whether a caBundle holds a real certificate.
+
+    Charts put a placeholder there, such as Cg==, which is one line break.
+    """
     with contextlib.suppress(ValueError):
         return b"-----BEGIN CERTIFICATE-----" in base64.b64decode(str(bundle))
     return False

@@ -104,7 +104,10 @@ def _expanded(value: str, variables: dict[str, str | None]) -> str | None:
 
 
 def _file(text: str) -> list[tuple[str, str | None]]:
-    """Many files are not YAML, and say nothing of use."""
+    """Return the settings in a config file.
+
+    Many files are not YAML, and say nothing of use.
+    """
     with contextlib.suppress(yaml.YAMLError, ManifestError, IndexError, ValueError):
         return list(_flattened(load(text) if len(text) < _LARGEST_FILE else None, ""))
     return []

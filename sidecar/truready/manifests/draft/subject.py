@@ -45,7 +45,10 @@ class Subject:
         self.settings = self.settings_of(self.container)
 
     def settings_of(self, container: Json, unread: Collection[str] = ()) -> Settings:
-        """`unread` names ConfigMaps to pass over."""
+        """Return a container's flags, variables and config files as one set of settings.
+
+        `unread` names ConfigMaps to pass over.
+        """
         return Settings(self.bundle, self.template, container, self.namespace, unread)
 
     @cached_property
@@ -72,7 +75,10 @@ class Subject:
 
     @property
     def is_flyte(self) -> bool:
-        """flytepropeller keeps every setting in its config file, and has no probe."""
+        """Whether the program is flytepropeller.
+
+        flytepropeller keeps every setting in its config file, and has no probe.
+        """
         words = self.settings.words
         return bool(words) and words[0].endswith("flytepropeller") and "webhook" not in words
 
@@ -93,7 +99,10 @@ class Subject:
         return bool(re.search(r"controller(-manager)?$", self.workload["metadata"]["name"]))
 
     def _controller(self, named: str | None) -> Json:
-        """Where the usual rule leaves several, a draft reads the one that has a probe."""
+        """Return the controller's container.
+
+        Where the usual rule leaves several, a draft reads the one that has a probe.
+        """
         if named:
             return dict(at(self.template, controller_path(self.template, named)))
         names = likely_controllers(self.template, None)

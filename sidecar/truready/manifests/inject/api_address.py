@@ -33,7 +33,10 @@ def variables(
 
 
 def _from_config_map(name: str, container: Json, find: Callable[[str], Json | None]) -> Json | None:
-    """A ConfigMap that is not in the input may have it. If it does not, the usual value stays."""
+    """Return a reference to the ConfigMap from which the controller gets this variable.
+
+    A ConfigMap that is not in the input may have it. If it does not, the usual value stays.
+    """
     known, unknown = list[Json](), list[Json]()
     for source in container.get("envFrom") or []:
         config_map, prefix = at(source, ("configMapRef", "name")), source.get("prefix") or ""

@@ -44,7 +44,10 @@ def read_canaries(text: bytes, source: str) -> list[Json]:
 
 
 def _check_for(found: Json) -> Json:
-    """The sidecar names each canary, and the controller writes its status."""
+    """Return the `canary` check for a manifest, without its name and its status.
+
+    The sidecar names each canary, and the controller writes its status.
+    """
     if not (isinstance(found, dict) and found.get("apiVersion") and found.get("kind")):
         is_policy = isinstance(found, dict) and "checks" in found
         way = "; this is a policy, which --policy takes" if is_policy else ""

@@ -60,7 +60,10 @@ def key_of(found: Json) -> Key:
 
 
 def _wave_of(workload: Json) -> int:
-    """Argo CD takes the weight of a Helm hook as a wave too, even where there is no hook."""
+    """Return the Argo CD sync wave of a workload.
+
+    Argo CD takes the weight of a Helm hook as a wave too, even where there is no hook.
+    """
     notes = at(workload, ("metadata", "annotations")) or {}
     text = str(notes.get(_WAVE, notes.get("helm.sh/hook-weight")))
     return int(text) if text.removeprefix("-").isdecimal() else 0
@@ -86,7 +89,10 @@ def _needed_by(
 
 
 def _owner_of_pods(manifest: Manifest, streams: Sequence[Stream]) -> str:
-    """An Argo Rollout can borrow a Deployment's template. Return an empty text if one may."""
+    """Return the workload that will own this template's pods.
+
+    An Argo Rollout can borrow a Deployment's template. Return an empty text if one may.
+    """
     if manifest.kind != "Deployment":
         return label_of(manifest)
     for _, rollout in of_kinds(streams, ["Rollout"]):

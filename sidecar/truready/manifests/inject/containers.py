@@ -23,7 +23,10 @@ _STATE_FOLDER = "/dev/shm/truready-$(TRUREADY_POD_UID)"
 
 
 def sidecar(policy: str, options: Options, ports: tuple[int, int]) -> Json:
-    """It has no startup probe, for which the controller would wait, but see `start_hold`."""
+    """Return the sidecar's container.
+
+    It has no startup probe, for which the controller would wait, but see `start_hold`.
+    """
     http, grpc = ports
     revision = "".join(f"$({name})" for name in REVISION_LABELS)
     return {
@@ -81,7 +84,7 @@ def readiness(http: int) -> Json:
 
 
 def start_hold() -> Json:
-    """The sidecar's startup probe, for a controller that must not start while a gate holds its pod.
+    """Return the sidecar's startup probe, which keeps the controller from starting too soon.
 
     It never runs out, since a restart of the sidecar would mend nothing.
     """
@@ -90,7 +93,10 @@ def start_hold() -> Json:
 
 
 def controller_liveness(http: int) -> Json:
-    """It waits out 330 s, since kubelet can keep a crashed sidecar down for 300 s."""
+    """Return the controller's liveness probe under --liveness.
+
+    It waits out 330 s, since kubelet can keep a crashed sidecar down for 300 s.
+    """
     probe = _probe("/livez", http, period=10, timeout=10, failures=34)
     return probe | {"terminationGracePeriodSeconds": 10}
 
@@ -146,10 +152,16 @@ def _probe(path: str, port: int, *, period: int, timeout: int, failures: int) ->
 
 
 def _field(name: str, path: str) -> Json:
-    """The selector is atomic, so its default is spelt out. It would show as drift."""
+    """Return a variable that takes its value from a field of the pod.
+
+    The selector is atomic, so its default is spelt out. It would show as drift.
+    """
     return {"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}}
 
 
 def _literal(text: str) -> str:
-    """kubelet would expand $(NAME), and halve $$."""
+    """Escape a text for the value of a variable.
+
+    kubelet would expand $(NAME), and halve $$.
+    """
     return text.replace("$", "$$")

@@ -55,7 +55,10 @@ def plan(
     *,
     holds_start: bool = False,
 ) -> Plan:
-    """`account` is the pod's, if it is known. Raises ManifestError or InputError to refuse."""
+    """Work out the edits that add the sidecar to a pod template.
+
+    `account` is the pod's, if it is known. Raises ManifestError or InputError to refuse.
+    """
     if not options.image:
         raise ManifestError(
             "the sidecar has no image; build Dockerfile.sidecar, push it, and name it with --image"
@@ -100,7 +103,10 @@ def plan(
 
 
 def _named_container(policy: Policy, options: Options) -> str | None:
-    """The flag, the annotation and the lease check's `container` all name the same thing."""
+    """Return the controller's container, if the user has named it.
+
+    The flag, the annotation and the lease check's `container` all name the same thing.
+    """
     in_policy = policy.lease.container if policy.lease else None
     if in_policy and options.container not in (None, in_policy):
         raise ManifestError(
@@ -122,7 +128,10 @@ def _gets_token(pod: Json, account: Json | None) -> bool:
 def _final_policy(
     template: Json, given: bytes, options: Options, named: str | None
 ) -> tuple[str, Policy, list[str]]:
-    """The text is written afresh, so that a change of comments or layout starts no rollout."""
+    """Return the policy that the sidecar gets, as text and as a model, and its gaps.
+
+    The text is written afresh, so that a change of comments or layout starts no rollout.
+    """
     data, gaps = read(given).data, []
     assert isinstance(data, dict)
     data.pop("workload", None)
@@ -185,7 +194,10 @@ def _refuse_hazards(pod: Json, policy: Policy, handover: str | None, options: Op
 
 
 def _bypass_istio(patch: Patch, port: int) -> None:
-    """If Istio comes later, it rewrites the sidecar's probes. If it has been, nobody will."""
+    """Keep the sidecar's port out of an Istio proxy that is in the pod already.
+
+    If Istio comes later, it rewrites the sidecar's probes. If it has been, nobody will.
+    """
     pod = patch.result["spec"]
     if not any(container["name"] == ISTIO_PROXY for container in all_containers(pod)):
         return

@@ -61,7 +61,7 @@ def _least_share(name: str, others: list[Json]) -> Decimal:
 
 
 def share_budget(patch: Patch, own: Json) -> Json:
-    """Where the pod has a budget as a whole, add the sidecar's needs to it. Return the rest.
+    """Add the sidecar's needs to the pod's own budget, if it has one. Return the rest.
 
     The API refuses containers that ask for more than their pod. And a sidecar that asked for
     nothing would take its memory from the controller.
@@ -79,7 +79,10 @@ def share_budget(patch: Patch, own: Json) -> Json:
 
 
 def add_pull_secret(patch: Patch, name: str, account: Json | None) -> list[str]:
-    """A pod gets its account's pull secrets only if it has none itself. Return warnings."""
+    """Add a pull secret to the pod, and keep those of its account.
+
+    A pod gets its account's pull secrets only if it has none itself. Return warnings.
+    """
     own = at(patch.result, ("spec", "imagePullSecrets")) or []
     inherited = [] if own else (account or {}).get("imagePullSecrets") or []
     for secret in dict.fromkeys([*(found["name"] for found in inherited), name]):

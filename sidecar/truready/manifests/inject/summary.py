@@ -51,7 +51,10 @@ class Summary:
 
 
 def _protection(policy: Policy, *, observe: bool, elects: bool) -> str:
-    """What is compared depends on what the running pod shows, so that is only looked for."""
+    """Say what the sidecar will do for a workload.
+
+    What is compared depends on what the running pod shows, so that is only looked for.
+    """
     sought = {check.kind for check in policy.checks} & _COMPARED
     sure = {check.kind for check in policy.checks if not check.guess} - sought
     guessed = {check.kind for check in policy.checks} - sure - sought

@@ -30,7 +30,10 @@ class Periods(NamedTuple):
 
 
 def describe(summary: Summary, spec: Json, policy: Policy, *, serves: bool) -> None:
-    """`serves` is whether the API server calls the pod."""
+    """Add to the summary what a trial costs this workload.
+
+    `serves` is whether the API server calls the pod.
+    """
     assert policy.lease
     periods, times = _periods(spec["template"]["spec"]), TrialTimes(policy)
     is_forced, replicas = policy.lease.handover == "forced", replicas_of(spec)

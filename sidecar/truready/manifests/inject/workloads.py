@@ -84,7 +84,7 @@ class Injection:
 
     @property
     def namespace(self) -> str | None:
-        """Of the workloads that name none."""
+        """The namespace of the workloads that name none."""
         return self._request.namespace
 
     def take_back(self, stream: Stream, manifest: Manifest) -> bool:
@@ -101,7 +101,10 @@ class Injection:
         self.lines.append(one_line(f"{label_of(manifest)}: left as it is, since {cause}."))
 
     def add_all(self, orders: Sequence[tuple[Stream, Manifest, Order]], bundle: Bundle) -> None:
-        """`bundle` has the release's CRDs and Roles, which show whose a canary is."""
+        """Inject each of these workloads.
+
+        `bundle` has the release's CRDs and Roles, which show whose a canary is.
+        """
         policies = {}
         if self._request.canaries and orders:
             candidates = {
@@ -154,7 +157,10 @@ class Injection:
         manifest.rewrite(undo.apply(manifest.text, workload, edits, notes, stream.newline))
 
     def review_shared_policy(self) -> None:
-        """For a policy that does not say which workload it is for."""
+        """Refuse or warn if one policy goes into several workloads.
+
+        For a policy that does not say which workload it is for.
+        """
         way = "if it is meant for one, pass --workload, or set `workload` in it"
         for (_, lease), labels in self._trials.items():
             if len(labels) > 1:

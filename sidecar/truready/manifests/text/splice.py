@@ -71,7 +71,10 @@ def _last_scalar(value: object) -> object:
 
 
 def _span(text: str, path: Path) -> tuple[Node, int, int]:
-    """Under a key in block style, a value is all from the colon to the end of its last line."""
+    """Return the node that holds a value, and where the value starts and ends in the text.
+
+    Under a key in block style, a value is all from the colon to the end of its last line.
+    """
     parent = _find(text, path[:-1])
     head, value = parent.entries()[_position(parent, path)]
     if parent.is_flow or not parent.is_mapping:

@@ -43,7 +43,7 @@ class Manifest:
 
     @classmethod
     def of(cls, data: Json, place: str) -> "Manifest":
-        """Stands for an object that came from no file."""
+        """Return a manifest for an object that came from no file."""
         manifest = cls("", "", place, kind=data["kind"])
         manifest.__dict__["data"] = data
         return manifest
@@ -171,7 +171,10 @@ def _json_values(text: str) -> list[tuple[int, int]]:
 
 
 def _yaml_documents(text: str) -> list[tuple[int, int]]:
-    """Each begins with its `---`, and ends before its last line break."""
+    """Return where each YAML document starts and ends.
+
+    Each begins with its `---`, and ends before its last line break.
+    """
     breaks = [found.span() for found in re.finditer(r"\r?\n(?=---(?:\s|\Z)|\Z)", text)]
     starts, ends = [0, *(end for _, end in breaks)], [*(start for start, _ in breaks), len(text)]
     return [span for span in zip(starts, ends, strict=True) if span[0] < span[1]]

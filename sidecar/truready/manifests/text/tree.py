@@ -65,7 +65,10 @@ def kind_of(text: str) -> str:
 
 
 def outline(text: str) -> Node:
-    """Raises ManifestError for what has no end, or would take too long to build."""
+    """Return the tree of a document's nodes, each with its place in the text.
+
+    Raises ManifestError for what has no end, or would take too long to build.
+    """
     opened = [Node(0, 0, 0)]
     sizes: list[tuple[str | None, int]] = []
     anchored: dict[str | None, int] = {}
@@ -105,7 +108,10 @@ def load(text: str) -> Any:
 
 
 def _parsable(text: str) -> str:
-    """JSON escapes some characters as pairs, which YAML refuses. The length stays the same."""
+    """Return a text that the YAML parser takes, with every node in the same place.
+
+    JSON escapes some characters as pairs, which YAML refuses. The length stays the same.
+    """
     return re.sub(r"\\u[dD][89a-fA-F]", r"\\u00", text) + "\n"
 
 

@@ -10,6 +10,7 @@ from truready.core.election.record import MARK
 from truready.core.judge import baselines
 from truready.core.policy.lease_options import ANY_LEASE
 from truready.core.suspension import CONFIG_MAP
+from truready.kube.command_api import CommandApi
 from truready.manifests.config import COPY, KEPT_BY_HELM_4, config_maps_of
 from truready.manifests.inject.containers import loaded_policy, sidecar_in
 from truready.manifests.patch import at
@@ -18,7 +19,6 @@ from truready.operate.fleet.confirm import confirm
 from truready.operate.fleet.survey import find
 from truready.operate.target import Access
 from truready_controller.kube import Json
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import Refused
 from truready_controller.kube.holds import PREFIX
 from truready_controller.kube.paths import resource_path
@@ -41,7 +41,10 @@ class InUse:
             self.leases.add((check.namespace or namespace, check.lease))
 
     def has_lease(self, namespace: str, names: Iterable[str]) -> bool:
-        """With no names, any Lease of the namespace counts."""
+        """Return whether a workload still uses one of these Leases.
+
+        With no names, any Lease of the namespace counts.
+        """
         used = {name for place, name in self.leases if place == namespace}
         return bool(used & {ANY_LEASE, *names} if names else used)
 
@@ -76,7 +79,7 @@ async def cleanup(access: Access, *, yes: bool) -> None:
         click.echo(f"Removed {len(leftovers)}." if leftovers else "Nothing is left over.")
 
 
-async def _remove(api: Api, leftover: Leftover) -> None:
+async def _remove(api: CommandApi, leftover: Leftover) -> None:
     own = leftover.metadata
     path = resource_path(leftover.version, leftover.plural, own.get("namespace"), own["name"])
     try:
@@ -86,7 +89,7 @@ async def _remove(api: Api, leftover: Leftover) -> None:
             raise
 
 
-async def _fences(api: Api, used: InUse) -> AsyncIterator[Leftover]:
+async def _fences(api: CommandApi, used: InUse) -> AsyncIterator[Leftover]:
     try:
         policies = [
             p async for p in api.items(resource_path(_ADMISSION, "validatingadmissionpolicies"))
@@ -109,7 +112,7 @@ async def _fences(api: Api, used: InUse) -> AsyncIterator[Leftover]:
                 yield Leftover(_ADMISSION, plural, policy["metadata"])
 
 
-async def _roles(api: Api, used: InUse) -> AsyncIterator[Leftover]:
+async def _roles(api: CommandApi, used: InUse) -> AsyncIterator[Leftover]:
     for role in ("role", "clusterrole"):
         async for binding in api.items(resource_path(_RBAC, f"{role}bindings")):
             name, subjects = binding["metadata"]["name"], binding.get("subjects", [])
@@ -122,7 +125,7 @@ async def _roles(api: Api, used: InUse) -> AsyncIterator[Leftover]:
                     yield Leftover(_RBAC, plural, binding["metadata"])
 
 
-async def _records(api: Api, used: InUse) -> AsyncIterator[Leftover]:
+async def _records(api: CommandApi, used: InUse) -> AsyncIterator[Leftover]:
     async for lease in api.items(resource_path(_LEASES, "leases")):
         own = lease["metadata"]
         notes = dict.fromkeys(key for key in own.get("annotations", {}) if key.startswith(PREFIX))
@@ -132,7 +135,7 @@ async def _records(api: Api, used: InUse) -> AsyncIterator[Leftover]:
             yield Leftover(_LEASES, "leases", own, patch)
 
 
-async def _config_maps(api: Api, used: InUse) -> AsyncIterator[Leftover]:
+async def _config_maps(api: CommandApi, used: InUse) -> AsyncIterator[Leftover]:
     for name in (CONFIG_MAP, baselines.CONFIG_MAP):
         query = {"fieldSelector": f"metadata.name={name}"}
         async for found in api.items(resource_path("v1", "configmaps"), query):
@@ -140,7 +143,7 @@ async def _config_maps(api: Api, used: InUse) -> AsyncIterator[Leftover]:
                 yield Leftover("v1", "configmaps", found["metadata"])
 
 
-async def _copies(api: Api, _used: InUse) -> AsyncIterator[Leftover]:
+async def _copies(api: CommandApi, _used: InUse) -> AsyncIterator[Leftover]:
     """Yield the copies of config that nothing mounts. Helm deletes those that it owns."""
     mounted: dict[str, set[str]] = {}
     async for page, _ in api.metadata_pages(
@@ -155,7 +158,7 @@ async def _copies(api: Api, _used: InUse) -> AsyncIterator[Leftover]:
                 yield Leftover("v1", "configmaps", own)
 
 
-async def _mounted_in(api: Api, namespace: str) -> AsyncIterator[str]:
+async def _mounted_in(api: CommandApi, namespace: str) -> AsyncIterator[str]:
     """Yield the ConfigMaps of every pod there, and of every template that could make one."""
     plurals = ("deployments", "replicasets", "statefulsets", "daemonsets", "controllerrevisions")
     for version, plural in (("v1", "pods"), *(("apps/v1", plural) for plural in plurals)):

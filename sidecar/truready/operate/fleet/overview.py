@@ -86,7 +86,10 @@ def row(workload: Workload, injectors: Injectors) -> Json:
 
 
 def _lost(target: Target) -> Json:
-    """A patch that selects nothing is silent, so a renamed workload just loses its sidecar."""
+    """Return the row of a workload that saved output was made for, and that has no sidecar.
+
+    A patch that selects nothing is silent, so a renamed workload just loses its sidecar.
+    """
     found = {
         "namespace": target.namespace,
         "workload": str(target),
@@ -122,7 +125,10 @@ def _cells(row: Json) -> tuple[str, ...]:
 
 
 def _has_failed(pods: list[Json], rollout: Json) -> bool:
-    """Kubernetes calls a rollout stalled only at its deadline."""
+    """Return whether a rollout that is still under way has failed its trial.
+
+    Kubernetes calls a rollout stalled only at its deadline.
+    """
     return any(map(failed_trial_of, pods)) and rollout["state"] == "under way"
 
 
@@ -140,7 +146,7 @@ def _flags(workload: Workload, injectors: Injectors) -> Iterator[tuple[str, str]
 
 
 def _reasons(pods: list[Json]) -> Iterator[str]:
-    """The worst first."""
+    """Yield what is wrong with these pods, the worst first."""
     yield from map(failed_trial_of, pods)
     by_need = sorted(
         pods, key=lambda pod: (pod["ready"], not any(c["blocks"] for c in checks_of(pod)))

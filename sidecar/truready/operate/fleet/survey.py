@@ -10,6 +10,7 @@ import click
 
 from truready.core.workload import KINDS, Kind, selector_text
 from truready.errors import InputError
+from truready.kube.command_api import CommandApi
 from truready.manifests.gitops import EXPECTS
 from truready.manifests.inject.containers import policy_in, sidecar_in
 from truready.manifests.injector import OPT_IN
@@ -21,7 +22,6 @@ from truready.operate.pods import is_live, version_of
 from truready.operate.report import describe_pod, pods_of, template_source
 from truready.operate.target import Target
 from truready_controller.kube import Json
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import Refused
 from truready_controller.kube.holds import PREFIX
 from truready_controller.kube.paths import resource_path
@@ -62,7 +62,7 @@ def opts_in(template: Json) -> bool:
 
 
 async def find(
-    api: Api,
+    api: CommandApi,
     namespace: str | None,
     target: Target | None = None,
     is_wanted: Callable[[Json], bool] = is_protected,
@@ -81,7 +81,7 @@ async def find(
     return sorted(every, key=lambda item: [item["metadata"][key] for key in ("namespace", "name")])
 
 
-async def find_expected(api: Api, namespace: str | None) -> list[Target]:
+async def find_expected(api: CommandApi, namespace: str | None) -> list[Target]:
     """Return the workloads that saved GitOps output is for."""
     query, found = {"labelSelector": selector_text({"matchLabels": LABELS})}, []
     async for item in api.items(resource_path("v1", "configmaps", namespace), query):
@@ -93,7 +93,7 @@ async def find_expected(api: Api, namespace: str | None) -> list[Target]:
 
 
 async def _of_kind(
-    api: Api, kind: Kind, namespace: str | None, is_wanted: Callable[[Json], bool]
+    api: CommandApi, kind: Kind, namespace: str | None, is_wanted: Callable[[Json], bool]
 ) -> list[Json]:
     found, path = [], resource_path(kind.api_version, kind.plural, namespace)
     try:
@@ -108,7 +108,7 @@ async def _of_kind(
     return found
 
 
-async def _is_served(api: Api, kind: Kind) -> bool:
+async def _is_served(api: CommandApi, kind: Kind) -> bool:
     try:
         served = await api.get(f"/apis/{kind.api_version}")
     except Refused:
@@ -116,7 +116,7 @@ async def _is_served(api: Api, kind: Kind) -> bool:
     return any(resource["name"] == kind.plural for resource in served["resources"])
 
 
-async def _with_template(api: Api, workload: Json) -> Json:
+async def _with_template(api: CommandApi, workload: Json) -> Json:
     try:
         source = await template_source(api, workload)
     except Refused as error:
@@ -129,7 +129,7 @@ async def _with_template(api: Api, workload: Json) -> Json:
     return workload | {"spec": spec, "lender": source["metadata"]["uid"]}
 
 
-async def survey(api: Api, workloads: Iterable[Json]) -> list[Workload]:
+async def survey(api: CommandApi, workloads: Iterable[Json]) -> list[Workload]:
     turns = asyncio.Semaphore(_AT_ONCE)
 
     async def describe(pod: Json) -> Json:
@@ -163,8 +163,11 @@ class Injectors:
         return at(sidecar_in(pod["data"]), ("image",)) not in ({pinned} if pinned else self.images)
 
 
-async def find_injectors(api: Api) -> Injectors:
-    """Whoever may not list every namespace's Deployments sees none."""
+async def find_injectors(api: CommandApi) -> Injectors:
+    """Return the injectors of the cluster, with their images.
+
+    Whoever may not list every namespace's Deployments sees none.
+    """
     query = {"labelSelector": "app.kubernetes.io/name=truready-injector"}
     try:
         found = [item async for item in api.items(resource_path("apps/v1", "deployments"), query)]

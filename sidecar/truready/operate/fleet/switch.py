@@ -11,6 +11,7 @@ import click
 from truready.core import suspension
 from truready.core.suspension import ALL, CONFIG_MAP
 from truready.errors import InputError
+from truready.kube.command_api import CommandApi
 from truready.manifests.inject.containers import sidecar_in
 from truready.manifests.names import metadata
 from truready.operate.asking import FORBIDDEN
@@ -20,7 +21,6 @@ from truready.operate.pods import mode_of, problem_of, status_of
 from truready.operate.report import rollout_of
 from truready.operate.target import Access, Target
 from truready_controller.kube import Json
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import ApiError, Refused
 from truready_controller.kube.paths import resource_path
 
@@ -57,7 +57,7 @@ async def resume(access: Access, target: Target | None, *, everywhere: bool, yes
         return await _spread(api, workloads, suspended=False)
 
 
-async def _chosen(api: Api, target: Target | None, everywhere: bool) -> list[Workload]:
+async def _chosen(api: CommandApi, target: Target | None, everywhere: bool) -> list[Workload]:
     namespace = None if everywhere else api.namespace
     if not (found := await find(api, namespace, target)):
         raise InputError(f"truready protects nothing in {namespace or 'this cluster'}")
@@ -87,7 +87,7 @@ def _path(namespace: str, name: str | None = CONFIG_MAP) -> str:
     return resource_path("v1", "configmaps", namespace, name)
 
 
-async def _set(api: Api, namespace: str, key: str, until: str) -> None:
+async def _set(api: CommandApi, namespace: str, key: str, until: str) -> None:
     try:
         await api.request(
             "POST", _path(namespace, None), {"metadata": metadata(CONFIG_MAP), "data": {key: until}}
@@ -102,13 +102,13 @@ async def _set(api: Api, namespace: str, key: str, until: str) -> None:
             raise error if second.status == HTTPStatus.NOT_FOUND else second from None
 
 
-async def _unset(api: Api, namespace: str, target: Target | None) -> None:
+async def _unset(api: CommandApi, namespace: str, target: Target | None) -> None:
     data = {suspension.keys_for(target.name)[1]: None} if target else None
     with _unless_absent():
         await api.request("PATCH", _path(namespace), {"data": data})
 
 
-async def _refuse_under_all(api: Api, target: Target) -> None:
+async def _refuse_under_all(api: CommandApi, target: Target) -> None:
     with _unless_absent():
         found, now = await api.get_dated(_path(api.namespace))
         if suspension.read({ALL: found.get("data", {}).get(ALL, "")}, now.timestamp()).until:
@@ -124,7 +124,7 @@ def _unless_absent() -> Iterator[None]:
             raise
 
 
-async def _spread(api: Api, workloads: list[Workload], *, suspended: bool) -> bool:
+async def _spread(api: CommandApi, workloads: list[Workload], *, suspended: bool) -> bool:
     """Hurry kubelet, and name each sidecar that does not follow."""
 
     def lags(pod: Json) -> bool:
@@ -149,7 +149,7 @@ async def _spread(api: Api, workloads: list[Workload], *, suspended: bool) -> bo
     return not behind
 
 
-async def _nudge(api: Api, pod: Json) -> None:
+async def _nudge(api: CommandApi, pod: Json) -> None:
     path = resource_path("v1", "pods", pod["metadata"]["namespace"], pod["metadata"]["name"])
     with contextlib.suppress(ApiError):
         await api.request("PATCH", path, {"metadata": {"annotations": {_NUDGE: str(time.time())}}})

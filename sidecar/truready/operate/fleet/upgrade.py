@@ -21,7 +21,10 @@ _RESTARTED = "kubectl.kubernetes.io/restartedAt"
 async def upgrade(
     access: Access, target: Target | None, timeout: float, *, everywhere: bool, yes: bool
 ) -> bool:
-    """One at a time. Return False at the first that fails."""
+    """Restart the workloads that have an outdated sidecar.
+
+    One at a time. Return False at the first that fails.
+    """
     async with access.connect() as api:
         injectors = await find_injectors(api)
         if len(injectors.images) != 1:

@@ -6,6 +6,7 @@ import re
 import secrets
 
 from truready.errors import InputError
+from truready.kube.command_api import CommandApi
 from truready.operate.helm import crd_changes
 from truready.operate.helm.arguments import flag_of
 from truready.operate.helm.crd_changes import CrdChanges
@@ -15,7 +16,6 @@ from truready.operate.helm.program import Helm
 from truready.operate.helm.review import Review, Reviewed
 from truready.operate.helm.screen import Screen
 from truready.operate.releases import History
-from truready_controller.kube.api import Api
 
 #: A label of Helm's record. Of two commands that race for a revision, it shows which has won.
 _RUN = "truready.dev/run"
@@ -33,7 +33,7 @@ class _CrdsComeFirst(Exception):
 
 class Applying:
     def __init__(
-        self, helm: Helm, api: Api, screen: Screen, review: Review, history: History
+        self, helm: Helm, api: CommandApi, screen: Screen, review: Review, history: History
     ) -> None:
         if not flag_of(helm.verb, "--labels"):
             raise InputError("truready needs Helm 3.13 or later, to tell its revision from others")
@@ -47,7 +47,9 @@ class Applying:
         self._held: list[tuple[str, bool]] = []
 
     async def run(self) -> Result:
-        """Raises InputError if the review stops the release.
+        """Run Helm, and return its result.
+
+        Raises InputError if the review stops the release.
 
         Helm writes crds/ before it calls a post-renderer. So where there may be CRDs to write, it
         first runs without them, and is run again once they have been found safe.
@@ -68,7 +70,10 @@ class Applying:
         return self._ended(await self._run_helm(without_crds=False))
 
     async def _if_crds_are_missing(self, done: Result) -> CrdChanges:
-        """A chart's templates can demand its CRDs. No other failure is a reason to write them."""
+        """Return the CRDs to create, if Helm may have failed for lack of them.
+
+        A chart's templates can demand its CRDs. No other failure is a reason to write them.
+        """
         if self.reviewed.done() or not _TEMPLATE_FAILED.search(done.error):
             return CrdChanges()
         return await self._review.of_crds_alone()

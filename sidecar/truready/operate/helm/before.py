@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
 
-from truready.manifests.patch import at
+from truready.kube.command_api import CommandApi
 from truready.manifests.picking import pick
 from truready.manifests.rollout import replicas_of
 from truready.manifests.stored import extra_fields, is_part_of
@@ -13,10 +13,9 @@ from truready.operate.advice import fallback_of
 from truready.operate.helm.program import Helm
 from truready.operate.pods import failed_trial_of, failing, newest_pods
 from truready.operate.releases import COMPLETED, History, by_trust, revision_that_made, template_in
-from truready.operate.report import gather
+from truready.operate.report import gather, has_never_rolled_out
 from truready.operate.target import Target
 from truready_controller.kube import Json
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import Refused
 from truready_controller.kube.paths import resource_path
 
@@ -41,7 +40,7 @@ def workloads_in(manifests: Stream, namespace: str) -> Iterator[tuple[Target, Js
             yield Target(found.kind.lower(), own["name"], own.get("namespace") or namespace), spec
 
 
-async def read_workload(api: Api, target: Target) -> Json | None:
+async def read_workload(api: CommandApi, target: Target) -> Json | None:
     try:
         return await api.get(target.path(""))
     except Refused as error:
@@ -50,7 +49,7 @@ async def read_workload(api: Api, target: Target) -> Json | None:
         return None
 
 
-async def look_before(api: Api, target: Target) -> Before:
+async def look_before(api: CommandApi, target: Target) -> Before:
     if not (workload := await read_workload(api, target)):
         return Before()
     report, template = await gather(api, target), workload["spec"]["template"]
@@ -58,21 +57,11 @@ async def look_before(api: Api, target: Target) -> Before:
         path = resource_path("apps/v1", "replicasets", target.namespace, fallback["name"])
         serving = (await api.get(path))["spec"]["template"]
     else:
-        serving = None if _has_stalled(workload, report["rollout"]) else template
+        serving = None if has_never_rolled_out(workload) else template
     ready = (pod for pod in report["pods"] if pod["ready"])
     checks = {check["name"] for pod in ready for check in failing(pod)}
     failed = (pod["revision"] for pod in newest_pods(report) if failed_trial_of(pod))
     return Before(template, serving, checks, next(failed, ""))
-
-
-def _has_stalled(workload: Json, rollout: Json) -> bool:
-    """Whether its template is seen never to have rolled out.
-
-    A Deployment keeps that in a condition, whatever has become of its pods since.
-    """
-    reasons = [c.get("reason") for c in at(workload, ("status", "conditions")) or []]
-    is_up = rollout["available"] and rollout["updated"] >= rollout["wanted"]
-    return bool(rollout["observed"] and not (is_up or "NewReplicaSetAvailable" in reasons))
 
 
 async def last_that_served(

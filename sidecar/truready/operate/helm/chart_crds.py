@@ -59,7 +59,10 @@ async def _run(helm: Helm, verb: str, *words: str) -> str:
 
 
 def _for_any_cluster(description: bytes) -> bytes:
-    """Away from the cluster, Helm would hold `kubeVersion` against a version of its own."""
+    """Return a Chart.yaml that asks for no version of Kubernetes.
+
+    Away from the cluster, Helm would hold `kubeVersion` against a version of its own.
+    """
     return re.sub(rb"""\bkubeVersion(?=["']? *:)""", b"ignoredKubeVersion", description)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from truready.core.applier import Applier, applier_of
 from truready.errors import InputError
+from truready.kube.command_api import CommandApi
 from truready.manifests import shape
 from truready.manifests.draft.bundle import Bundle
 from truready.manifests.draft.servers import has_certificate
@@ -16,7 +17,6 @@ from truready.manifests.text.tree import copied
 from truready.operate.helm.program import Helm
 from truready.operate.preflight.live import Live, path_of
 from truready_controller.kube import Json
-from truready_controller.kube.api import Api
 
 CRD = "CustomResourceDefinition"
 #: The field manager under which Helm 4 applies crds/, so that a later install meets no conflict.
@@ -52,7 +52,10 @@ def crds_in(stream: Stream) -> dict[str, Json]:
 async def plan(
     helm: Helm, live: Live, crds: Stream, *, installs: bool, applies: bool
 ) -> CrdChanges:
-    """`installs` is whether this is a first install, and `applies` is --apply-crds."""
+    """Work out which of the chart's crds/ will be created or changed.
+
+    `installs` is whether this is a first install, and `applies` is --apply-crds.
+    """
     changes, own = CrdChanges(), Applier("Helm", helm.release, helm.namespace)
     client_side = any(f.name == "--server-side" and not f.is_on for f in helm.flags)
     overwrites = helm.major >= 4 and not client_side
@@ -84,7 +87,7 @@ def _to_apply(crd: Json) -> Json:
     return body
 
 
-async def apply(api: Api, crds: dict[str, Json]) -> None:
+async def apply(api: CommandApi, crds: dict[str, Json]) -> None:
     """Apply these, and wait until the API server serves them."""
     paths = {name: f"{path_of(CRD, None)}/{name}" for name in crds}
     for name, crd in crds.items():

@@ -48,7 +48,10 @@ class Editor:
     async def edit(
         self, rendered: bytes, crds: Stream, live: Live | None
     ) -> tuple[Stream, Injection]:
-        """`live` is None for a preview that does not ask the cluster."""
+        """Add the sidecars to what Helm has rendered.
+
+        `live` is None for a preview that does not ask the cluster.
+        """
         manifests, helm = Stream(rendered, "the chart"), self.helm
         running = await self._running(manifests, live) if live else []
         foreign = crds_in(crds).keys() if self.settings.get(SKIP_CRDS) else ()
@@ -69,7 +72,10 @@ class Editor:
         return manifests, injection
 
     async def _fit_to_the_user(self, live: Live, manifests: Stream) -> None:
-        """Somebody who may only read can make a preview, so there a lack of rights only warns."""
+        """Leave out of the sidecar's Roles what the user may not grant.
+
+        Somebody who may only read can make a preview, so there a lack of rights only warns.
+        """
         try:
             lines = await granting.fit_to_the_user(live.api, manifests)
         except InputError as error:

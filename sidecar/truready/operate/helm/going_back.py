@@ -6,13 +6,13 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from truready.kube.command_api import CommandApi
 from truready.operate.helm import process
 from truready.operate.helm.before import read_workload
 from truready.operate.helm.program import Helm
 from truready.operate.helm.screen import Screen
 from truready.operate.report import rollout_of
 from truready.operate.target import Target
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import ApiError
 
 #: These are of the release that has failed, and not of the way back.
@@ -49,7 +49,10 @@ class WayBack:
 
 
 async def run_to_its_end(helm: Helm, command: list[str], screen: Screen) -> process.Result:
-    """No signal stops this, not even one that kills truready."""
+    """Run a rollback or an uninstall, and show its output.
+
+    No signal stops this, not even one that kills truready.
+    """
 
     def show(line: str, is_error: bool) -> None:
         screen.say(line, err=is_error)
@@ -57,7 +60,9 @@ async def run_to_its_end(helm: Helm, command: list[str], screen: Screen) -> proc
     return await process.run(command, helm.inputs, listener=show, must_finish=True)
 
 
-async def not_rolled_out(api: Api, targets: Collection[Target], seconds: float) -> list[Target]:
+async def not_rolled_out(
+    api: CommandApi, targets: Collection[Target], seconds: float
+) -> list[Target]:
     """Wait for these rollouts to complete, and return those that have not in time."""
     deadline, left = time.monotonic() + seconds, list(targets)
     while (left := [t for t in left if not await _is_done(api, t)]) and time.monotonic() < deadline:
@@ -65,7 +70,7 @@ async def not_rolled_out(api: Api, targets: Collection[Target], seconds: float) 
     return left
 
 
-async def _is_done(api: Api, target: Target) -> bool:
+async def _is_done(api: CommandApi, target: Target) -> bool:
     with contextlib.suppress(ApiError):
         workload = await read_workload(api, target)
         return not workload or rollout_of(workload)["state"] == "complete"

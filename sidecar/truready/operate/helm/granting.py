@@ -9,18 +9,18 @@ import contextlib
 from collections.abc import Iterator
 
 from truready.errors import InputError
+from truready.kube.command_api import CommandApi
 from truready.manifests.inject.companions import added_to
 from truready.manifests.rbac import loss_without
 from truready.manifests.text.stream import Stream
 from truready_controller.kube import Json
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import Refused
 from truready_controller.kube.paths import resource_path
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 
-async def fit_to_the_user(api: Api, manifests: Stream) -> list[str]:
+async def fit_to_the_user(api: CommandApi, manifests: Stream) -> list[str]:
     """Leave out each optional rule that the user may not grant, and return a line for each.
 
     Raises InputError if the user may not apply something that the sidecar needs.
@@ -43,7 +43,7 @@ async def fit_to_the_user(api: Api, manifests: Stream) -> list[str]:
     return lines
 
 
-async def _grantable(api: Api, role: Json, lines: list[str]) -> list[Json]:
+async def _grantable(api: CommandApi, role: Json, lines: list[str]) -> list[Json]:
     namespace, group, plural = _place_of(role)
     may_write = await _may_write(api, role)
     if may_write and await _may(
@@ -69,7 +69,7 @@ async def _grantable(api: Api, role: Json, lines: list[str]) -> list[Json]:
     return rules
 
 
-async def _require_writable(api: Api, found: Json) -> None:
+async def _require_writable(api: CommandApi, found: Json) -> None:
     if await _may_write(api, found) or await _stored(api, found):
         return
     is_fence = "AdmissionPolicy" in found["kind"]
@@ -90,18 +90,18 @@ def _questions(rule: Json, namespace: str) -> Iterator[dict[str, str]]:
             yield {"verb": verb, "resource": resource, "subresource": subresource} | place
 
 
-async def _may(api: Api, **attributes: str) -> bool:
+async def _may(api: CommandApi, **attributes: str) -> bool:
     key = "nonResourceAttributes" if "path" in attributes else "resourceAttributes"
     review = await api.request("POST", _REVIEWS, {"spec": {key: attributes}})
     return bool(review["status"]["allowed"])
 
 
-async def _may_write(api: Api, found: Json) -> bool:
+async def _may_write(api: CommandApi, found: Json) -> bool:
     namespace, group, plural = _place_of(found)
     return await _may(api, verb="create", group=group, resource=plural, namespace=namespace)
 
 
-async def _stored(api: Api, found: Json) -> Json | None:
+async def _stored(api: CommandApi, found: Json) -> Json | None:
     namespace, _, plural = _place_of(found)
     path = resource_path(found["apiVersion"], plural, namespace, found["metadata"]["name"])
     with contextlib.suppress(Refused):
@@ -116,7 +116,10 @@ def _place_of(found: Json) -> tuple[str, str, str]:
 
 
 def _identity(found: Json) -> str:
-    """A role and its binding have the same."""
+    """Return the namespace and the name of a role or a binding.
+
+    A role and its binding have the same.
+    """
     return f"{found['metadata'].get('namespace', '')}/{found['metadata']['name']}"
 
 

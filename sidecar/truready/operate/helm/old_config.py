@@ -22,7 +22,10 @@ _ROOM = 256 * 1024
 
 
 async def carry_over(live: Live, manifests: Stream, running: list[Json], release: Applier) -> None:
-    """`running` has the workloads of the release that exist already."""
+    """Add to the release the copies of config that its running pods still mount.
+
+    `running` has the workloads of the release that exist already.
+    """
     present = {key_of(manifest.data) for _, manifest in added_to([manifests])}
     kept, room = list[Json](), _ROOM
     for workload in running:

@@ -47,7 +47,10 @@ async def _preview(helm: Helm, inject: Inject, given: Given) -> int:
 
 
 async def _history(helm: Helm, given: Given) -> History:
-    """A preview asks the cluster if Helm's own does, or if only the release has any settings."""
+    """Return the release's history, for the settings of a preview.
+
+    A preview asks the cluster if Helm's own does, or if only the release has any settings.
+    """
     if _is_on_server(helm):
         return await helm.history()
     with contextlib.suppress(InputError):

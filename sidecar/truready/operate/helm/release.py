@@ -11,6 +11,7 @@ from collections.abc import Collection
 from typing import Any
 
 from truready.errors import InputError
+from truready.kube.command_api import CommandApi
 from truready.manifests.inject.containers import is_observing
 from truready.manifests.names import EXPECTED
 from truready.operate.helm.applying import Applying
@@ -30,7 +31,6 @@ from truready.operate.preflight.finding import CODES
 from truready.operate.releases import History
 from truready.operate.report import gather
 from truready.operate.verify import ReleaseFailed
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import ApiError
 from truready_controller.text import one_line
 
@@ -81,7 +81,12 @@ async def release(
 
 class _Release:
     def __init__(
-        self, editor: Editor, api: Api, history: History, allowed: Collection[str], outcome: Outcome
+        self,
+        editor: Editor,
+        api: CommandApi,
+        history: History,
+        allowed: Collection[str],
+        outcome: Outcome,
     ) -> None:
         self._helm, self._screen = helm, screen = editor.helm, editor.screen
         self._api, self._history, self._outcome = api, history, outcome
@@ -114,7 +119,10 @@ class _Release:
     # Going forward.
 
     async def _apply_and_verify(self) -> None:
-        """The first failure ends everything else, Helm too."""
+        """Run Helm, and verify its workloads at the same time.
+
+        The first failure ends everything else, Helm too.
+        """
         tasks = [asyncio.create_task(part) for part in (self._apply(), self._verify())]
         both, rivals = asyncio.gather(*tasks), asyncio.create_task(self._watch_for_rivals())
         ends: list[asyncio.Future[Any]] = [both, rivals]
@@ -158,7 +166,10 @@ class _Release:
                 has_existed = exists
 
     async def _why_helm_failed(self, done: Result) -> ReleaseFailed:
-        """Helm's error is the cause, unless it only says that a workload is not ready."""
+        """Return the failure to report when Helm has failed.
+
+        Helm's error is the cause, unless it only says that a workload is not ready.
+        """
         has_waited = self._helm.waits and self._applying.reviewed.done()
         is_about_pods = has_waited and _WAIT_ENDED.match(done.error)
         for target in self._reviewed.protected if is_about_pods else ():
@@ -182,7 +193,10 @@ class _Release:
         self._watching.conclude(self._outcome)
 
     async def _after_interruption(self) -> None:
-        """An interruption is no verdict, so nothing is undone."""
+        """Say what state an interruption has left the release in.
+
+        An interruption is no verdict, so nothing is undone.
+        """
         self._outcome.result = "interrupted"
         if not await self._applying.is_current():
             self._outcome.revision = None

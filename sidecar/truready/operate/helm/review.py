@@ -8,13 +8,14 @@ from dataclasses import asdict, dataclass
 
 from truready.core.applier import Applier
 from truready.errors import InputError
+from truready.kube.command_api import CommandApi
 from truready.manifests.inject.containers import is_observing, loaded_policy, sidecar_in
 from truready.manifests.inject.trial_cost import usual_seconds
 from truready.manifests.picking import of_kinds, pick
 from truready.manifests.stored import extra_fields, is_part_of
 from truready.manifests.text.stream import Stream
 from truready.manifests.text.tree import copied
-from truready.operate import verdicts
+from truready.operate import overrule
 from truready.operate.helm import crd_changes
 from truready.operate.helm.before import Before, look_before, workloads_in
 from truready.operate.helm.chart_crds import read_crds
@@ -24,14 +25,13 @@ from truready.operate.helm.outcome import Outcome
 from truready.operate.helm.program import is_installed
 from truready.operate.helm.settings import SKIP_CRDS
 from truready.operate.preflight import admission
-from truready.operate.preflight.comparison import Comparison
 from truready.operate.preflight.finding import Finding
+from truready.operate.preflight.inspection import Inspection
 from truready.operate.preflight.live import Live
 from truready.operate.releases import History
 from truready.operate.report import rollout_of
 from truready.operate.target import Target
 from truready_controller.kube import Json
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import ApiError, Refused
 from truready_controller.text import one_line
 
@@ -55,7 +55,12 @@ class Review:
     """Its methods raise InputError to stop the release."""
 
     def __init__(
-        self, editor: Editor, api: Api, history: History, allowed: Collection[str], outcome: Outcome
+        self,
+        editor: Editor,
+        api: CommandApi,
+        history: History,
+        allowed: Collection[str],
+        outcome: Outcome,
     ) -> None:
         """`allowed` has the codes of the findings that stop nothing."""
         self._editor, self._api, self._history = editor, api, history
@@ -85,7 +90,10 @@ class Review:
         return Reviewed(str(manifests).encode(), workloads, protected, changes, injection.seconds)
 
     async def of_crds_alone(self) -> CrdChanges:
-        """For a chart that cannot be rendered until its CRDs are there."""
+        """Check the chart's crds/ without its templates, and return the changes.
+
+        For a chart that cannot be rendered until its CRDs are there.
+        """
         changes = await self._crd_changes(live := Live(self._api))
         if changes.missing:
             self._stop_for(await self._preflight([], live, changes))
@@ -111,7 +119,10 @@ class Review:
             )
 
     async def try_failed_revisions_again(self, reviewed: Reviewed) -> None:
-        """A push that leaves the pod template as it is starts no rollout, and so no new trial."""
+        """Give another trial to each failed revision that this release pushes again.
+
+        A push that leaves the pod template as it is starts no rollout, and so no new trial.
+        """
         for target, before in reviewed.protected.items():
             template = reviewed.workloads[target]["template"]
             is_same = is_part_of(template, before.template) and not extra_fields(
@@ -120,7 +131,7 @@ class Review:
             if not (before.failed and is_same):
                 continue
             with contextlib.suppress(InputError, ApiError, TimeoutError):
-                await verdicts.retry(self._api, target, before.failed)
+                await overrule.retry(self._api, target, before.failed)
                 self._screen.say(f"truready: {target} has failed before, and is tried again.")
                 # Helm's wait would end at once on the condition that the failure has left.
                 async with asyncio.timeout(_CLEARING_TIME):
@@ -128,7 +139,10 @@ class Review:
                         await asyncio.sleep(0.5)
 
     async def _chart_crds(self) -> Stream:
-        """They are read only once Helm has run, since it may have to fetch the subcharts."""
+        """Return the CRDs of the chart's crds/.
+
+        They are read only once Helm has run, since it may have to fetch the subcharts.
+        """
         if self._crds is None:
             self._crds = await read_crds(self._helm, self._history)
         return self._crds
@@ -158,7 +172,7 @@ class Review:
             text = await helm.read("get hooks", helm.release)
             context.append(Stream(text.encode(), "the last release's hooks"))
         try:
-            return await Comparison(live, streams, context, release, changes.names).findings()
+            return await Inspection(live, streams, context, release, changes.names).findings()
         except Refused as error:
             if changes.by_us:
                 raise InputError(f"preflight cannot tell if the CRDs are safe: {error}") from error

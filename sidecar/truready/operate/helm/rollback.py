@@ -1,6 +1,7 @@
 """`rollback`: runs Helm's, and verifies the workloads that it brings back. It undoes nothing."""
 
 from truready.errors import InputError
+from truready.kube.command_api import CommandApi
 from truready.manifests.inject.containers import is_observing, sidecar_in
 from truready.operate.helm.before import look_before, workloads_in
 from truready.operate.helm.going_back import not_rolled_out, run_to_its_end
@@ -11,7 +12,6 @@ from truready.operate.helm.settings import stored_in
 from truready.operate.helm.signals import Interrupted, Signals
 from truready.operate.helm.watching import USUAL_TIMEOUT, Watching
 from truready.operate.verify import ReleaseFailed
-from truready_controller.kube.api import Api
 
 
 async def rollback(helm: Helm, settle: float | None, outcome: Outcome) -> None:
@@ -35,7 +35,7 @@ async def rollback(helm: Helm, settle: float | None, outcome: Outcome) -> None:
                 Screen().say(outcome.cause)
 
 
-async def _roll_back(helm: Helm, api: Api, settle: float | None, outcome: Outcome) -> None:
+async def _roll_back(helm: Helm, api: CommandApi, settle: float | None, outcome: Outcome) -> None:
     screen, history = Screen(), await helm.history()
     last, typed = max(history, default=0), "".join(helm.words[1:]) or "0"
     if not typed.isdecimal() or (wanted := int(typed) or last - 1) not in history:

@@ -41,7 +41,10 @@ class Screen:
         return is_new
 
     def _print(self, *texts: str, err: bool = True) -> None:
-        """The live lines stay at the bottom."""
+        """Print these texts above the lines of progress.
+
+        The live lines stay at the bottom.
+        """
         _echo(_UP_AND_ERASE * self._drawn, nl=False)
         for text in texts:
             _echo(text, err=err)
@@ -55,6 +58,9 @@ class Screen:
 
 
 def _echo(text: str, *, err: bool = True, nl: bool = True) -> None:
-    """A rollback must go on, though the terminal or the reader of a pipe is gone."""
+    """Print a text, and ignore an error in doing so.
+
+    A rollback must go on, though the terminal or the reader of a pipe is gone.
+    """
     with contextlib.suppress(OSError):
         click.echo(text, err=err, nl=nl)

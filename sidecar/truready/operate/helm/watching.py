@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from functools import partial
 
 from truready.errors import InputError
+from truready.kube.command_api import CommandApi
 from truready.operate.coverage import lines_of
 from truready.operate.crashes import is_troubled
 from truready.operate.helm.before import Before, read_workload
@@ -17,7 +18,6 @@ from truready.operate.helm.signals import end
 from truready.operate.report import gather
 from truready.operate.target import Target
 from truready.operate.verify import Conclusion, ReleaseFailed, Verifier, follow
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import ApiError
 from truready_controller.text import one_line
 
@@ -29,7 +29,7 @@ class Watching:
     def __init__(
         self,
         helm: Helm,
-        api: Api,
+        api: CommandApi,
         screen: Screen,
         settle: float | None,
         allowed: Collection[str] = (),
@@ -47,7 +47,9 @@ class Watching:
     async def run(
         self, protected: Mapping[Target, Before], every: Collection[Target], seconds: float
     ) -> None:
-        """Raises ReleaseFailed at the first failure. `every` has all the release's workloads.
+        """Wait until every protected workload has rolled out and passed.
+
+        Raises ReleaseFailed at the first failure. `every` has all the release's workloads.
 
         `seconds` is the time for all of it, unless the user has given a timeout. That one counts
         from when a workload has changed, since Helm gives it to each hook anew.
@@ -123,7 +125,10 @@ class Watching:
             raise ReleaseFailed(found.text)
 
     async def _has_changed(self, target: Target, before: Before) -> bool:
-        """Until its template has changed, a workload's pods are not this release's."""
+        """Return whether Helm has changed a workload's pod template yet.
+
+        Until its template has changed, a workload's pods are not this release's.
+        """
         with contextlib.suppress(ApiError):
             workload = await read_workload(self._api, target)
             return bool(workload and workload["spec"]["template"] != before.template)
@@ -132,7 +137,10 @@ class Watching:
     async def _forgive_crashes(
         self, verifiers: Collection[Verifier], every: Collection[Target]
     ) -> None:
-        """A controller may crash until its database, or its hook, of the same release is up."""
+        """Count no crash while another part of the release is still starting.
+
+        A controller may crash until its database, or its hook, of the same release is up.
+        """
         starting = set(every)
         while starting or not (self.has_applied.is_set() or self._helm.waits):
             starting = {target for target in starting if await self._is_starting(target)}

@@ -2,19 +2,22 @@
 
 from http import HTTPStatus
 
+from truready.kube.command_api import CommandApi
 from truready.manifests.patch import Json
 from truready.manifests.text.tree import copied
 from truready.operate.preflight.finding import Finding
 from truready_controller.defaults import SIDECAR_CONTAINER
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import ApiError, Refused
 from truready_controller.kube.paths import resource_path
 
 _FIX = "set the sidecar's resources or image to what the cluster takes, as with --memory-limit"
 
 
-async def of_pod(api: Api, namespace: str, template: Json, label: str) -> list[Finding]:
-    """Only a refusal that the same pod does not get without the sidecar is a finding."""
+async def of_pod(api: CommandApi, namespace: str, template: Json, label: str) -> list[Finding]:
+    """Return a finding if the cluster would refuse the pod because of the sidecar.
+
+    Only a refusal that the same pod does not get without the sidecar is a finding.
+    """
     pod = copied(template)
     pod["metadata"] = (pod.get("metadata") or {}) | {"generateName": "truready-dry-run-"}
     refusal = await _refusal(api, namespace, pod)
@@ -32,7 +35,7 @@ async def of_pod(api: Api, namespace: str, template: Json, label: str) -> list[F
     return [Finding("PodRefused", label, reason, _FIX, "may" if is_quota else "will")]
 
 
-async def _refusal(api: Api, namespace: str, pod: Json) -> ApiError | None:
+async def _refusal(api: CommandApi, namespace: str, pod: Json) -> ApiError | None:
     path = resource_path("v1", "pods", namespace)
     try:
         await api.request("POST", path, pod, query={"dryRun": "All"})

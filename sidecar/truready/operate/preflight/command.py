@@ -8,7 +8,7 @@ import click
 
 from truready.manifests.text.stream import Stream
 from truready.manifests.text.tree import copied
-from truready.operate.preflight.comparison import Comparison
+from truready.operate.preflight.inspection import Inspection
 from truready.operate.preflight.live import Live
 from truready.operate.target import Access
 from truready_controller.text import one_line
@@ -26,7 +26,7 @@ async def preflight(
 ) -> bool:
     """Return whether the release may go ahead."""
     async with access.connect() as api:
-        found = await Comparison(Live(api), streams, crds).findings(names)
+        found = await Inspection(Live(api), streams, crds).findings(names)
     if as_json:
         click.echo(json.dumps({"findings": copied(list(map(asdict, found)), one_line)}, indent=2))
     else:

@@ -16,7 +16,10 @@ _APPLIERS = ("helm", "kubectl", "argocd", "kustomize")
 def of_config_maps(
     old: Subject, new: Subject, pods: Sequence[Json], label: str
 ) -> Iterator[Finding]:
-    """`pods` has the spec of each pod that runs now. After a stalled release they differ."""
+    """Yield a finding for each changed ConfigMap that an old pod would read if it restarted.
+
+    `pods` has the spec of each pod that runs now. After a stalled release they differ.
+    """
     for name in dict.fromkeys(name for pod in pods for name in config_maps_of(pod)):
         before, after = (
             side.bundle.read_one("ConfigMap", name, old.namespace, dict) for side in (old, new)
@@ -52,7 +55,10 @@ def _forces_a_trial(old: Subject, new: Subject) -> bool:
 
 
 def _changed_keys(before: Json, after: Json) -> list[str]:
-    """A key that a running program has added stays, though the release does not have it."""
+    """Return the keys of a ConfigMap that the release changes.
+
+    A key that a running program has added stays, though the release does not have it.
+    """
     old, new = ({**(c.get("data") or {}), **(c.get("binaryData") or {})} for c in (before, after))
     added = {
         key.removeprefix("f:")
@@ -79,7 +85,10 @@ def blank_keys(secret: Json) -> list[str]:
 
 
 def of_secret(old: Subject, stored: Json | None, blanks: list[str], label: str) -> list[Finding]:
-    """A chart can ship a Secret with empty values, which the operator fills with a certificate."""
+    """Return a finding if the release empties a Secret that has been filled since.
+
+    A chart can ship a Secret with empty values, which the operator fills with a certificate.
+    """
     filled = [key for key in blanks if at(stored, ("data", key)) not in ("", None, "Cg==")]
     if not (stored and filled):
         return []

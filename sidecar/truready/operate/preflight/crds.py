@@ -88,7 +88,10 @@ def _name_of(stored: Json) -> str:
 
 
 def _pruned(value: object, old: Json, new: Json, path: str) -> Iterator[str]:
-    """A value that is empty, or is the old schema's default, is no loss."""
+    """Yield the paths of the values that the new schema would drop.
+
+    A value that is empty, or is the old schema's default, is no loss.
+    """
     if isinstance(value, list):
         for item in value:
             yield from _pruned(item, old.get("items") or {}, new.get("items") or _ANYTHING, path)

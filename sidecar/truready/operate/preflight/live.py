@@ -3,9 +3,9 @@
 from http import HTTPStatus
 
 from truready.core.workload import KINDS
+from truready.kube.command_api import CommandApi
 from truready.manifests.draft.bundle import GROUPS
 from truready_controller.kube import Json, Query
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import ApiError
 from truready_controller.kube.paths import resource_path
 
@@ -14,7 +14,7 @@ OF_HELM = {"labelSelector": "app.kubernetes.io/managed-by=Helm"}
 
 
 class Live:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: CommandApi) -> None:
         self.api = api
         self._objects: dict[str, Json | None] = {}
         self._lists: dict[str, list[Json]] = {}
@@ -32,7 +32,10 @@ class Live:
     async def list(
         self, kind: str, namespace: str | None, query: Query | None = None
     ) -> list[Json]:
-        """One kind is always listed with the same query."""
+        """List the objects of a kind, from memory after the first time.
+
+        One kind is always listed with the same query.
+        """
         if (path := path_of(kind, namespace)) not in self._lists:
             head = {"apiVersion": _version(kind), "kind": kind}
             self._lists[path] = [item | head async for item in self.api.items(path, query)]

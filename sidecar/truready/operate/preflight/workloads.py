@@ -43,7 +43,10 @@ def of_workload(old: Subject, new: Subject, label: str) -> Iterator[Finding]:
 
 
 def of_deleted(old: Json, new: Json, label: str) -> Iterator[Finding]:
-    """Helm will delete `old`. If `new` has its account or its image, that is a rename."""
+    """Yield a finding if the release renames a workload.
+
+    Helm will delete `old`. If `new` has its account or its image, that is a rename.
+    """
 
     def traits(workload: Json) -> set[str]:
         pod = workload["spec"]["template"]["spec"]
@@ -79,7 +82,10 @@ def _renamed(
 def _narrowed(
     old: Subject, new: Subject, label: str, election: Election | None
 ) -> Iterator[Finding]:
-    """The old pods keep their account, whichever the new ones get."""
+    """Yield a finding if the release takes a right from the old pods.
+
+    The old pods keep their account, whichever the new ones get.
+    """
     later = Subject(new.bundle, old.workload, None)
     lost: dict[str, list[Grant]] = {}
     for grant in old.grants.granted:

@@ -1,4 +1,4 @@
-"""What the core concludes."""
+"""What the core concludes for the probes: each check's result, and whether the pod is Ready."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass

@@ -8,11 +8,11 @@ from truready.core.election.record import Entry, Standing
 from truready.core.policy.lease_options import ANY_LEASE
 from truready.core.suspension import short_name
 from truready.errors import InputError
+from truready.kube.command_api import CommandApi
 from truready.manifests.inject.containers import policy_in
 from truready.operate.report import revisions_of, template_source
 from truready.operate.target import Target
 from truready.policy.load import load_policy
-from truready_controller.kube.api import Api
 from truready_controller.kube.errors import ApiError
 from truready_controller.kube.lease import LeaseRecord, leases_path
 from truready_controller.text import one_line
@@ -20,7 +20,7 @@ from truready_controller.text import one_line
 _ATTEMPTS = 10
 
 
-async def retry(api: Api, target: Target, revision: str | None) -> list[str]:
+async def retry(api: CommandApi, target: Target, revision: str | None) -> list[str]:
     """Allow another trial. Return the revisions that were reset."""
 
     def choose(entries: tuple[Entry, ...]) -> list[Entry]:
@@ -30,7 +30,7 @@ async def retry(api: Api, target: Target, revision: str | None) -> list[str]:
     return await _change(api, target, choose, record.retried, _wanted("failed", revision))
 
 
-async def promote(api: Api, target: Target, revision: str | None) -> str:
+async def promote(api: CommandApi, target: Target, revision: str | None) -> str:
     """Let one held revision through, by default the workload's newest. Return that revision."""
     if not revision and target.kind != "lease":
         workload = await api.get(target.path(api.namespace))
@@ -55,7 +55,7 @@ def _wanted(state: str, revision: str | None) -> str:
     return f"{state} revision" + (f" named {revision}" if revision else "")
 
 
-async def _lease_of(api: Api, target: Target) -> tuple[str, str]:
+async def _lease_of(api: CommandApi, target: Target) -> tuple[str, str]:
     namespace, name = target.namespace or api.namespace, target.name
     if target.kind == "lease":
         return namespace, name
@@ -75,7 +75,7 @@ async def _lease_of(api: Api, target: Target) -> tuple[str, str]:
 
 
 async def _change(
-    api: Api,
+    api: CommandApi,
     target: Target,
     choose: Callable[[tuple[Entry, ...]], list[Entry]],
     change: Callable[[Entry], Entry],

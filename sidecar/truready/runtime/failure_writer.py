@@ -1,12 +1,13 @@
 """Tells the workload of a final failure: by an Event and, on a Deployment, by its condition."""
 
 import logging
+from dataclasses import replace
 from datetime import UTC, datetime
 from http import HTTPStatus
 
-from truready.core import stalling
+from truready.core import failure_condition
 from truready.core.election.record import Standing
-from truready.core.stalling import Rollout
+from truready.core.failure_condition import DeploymentState
 from truready.core.workload import Kind, ReplicaSet
 from truready.runtime.jobs import Context, pause
 from truready_controller.kube import Json
@@ -20,20 +21,20 @@ _PERIOD = 1.0
 _AFTER_A_REFUSAL = 60.0
 
 
-class VerdictWriter:
+class FailureWriter:
     def __init__(self, context: Context) -> None:
         self._api, self._store, self._pod = context.api, context.store, context.pod
         self._workload: Json = {}
-        self._rollout: Rollout | None = None
+        self._rollout: DeploymentState | None = None
         #: The workload's generation for which the Event was sent.
         self._announced: int | None = None
-        #: The generation for which a condition was written that Kubernetes clears at once.
+        #: The generation for which the condition was written and at once withdrawn.
         self._shown_briefly: int | None = None
         self._patched_version = ""
 
     def see(self, kind: Kind, found: Json, sets: list[ReplicaSet]) -> None:
         self._workload = found | {"apiVersion": kind.api_version, "kind": kind.name}
-        self._rollout = Rollout(found, sets) if kind.name == "Deployment" else None
+        self._rollout = DeploymentState(found, sets) if kind.name == "Deployment" else None
 
     async def run(self) -> None:
         while True:
@@ -56,15 +57,15 @@ class VerdictWriter:
             return ""
         if rollout and rollout.current != self._pod.revision:
             return ""
-        return stalling.message_for(self._pod.revision, handover.entry.reason)
+        return failure_condition.message_for(self._pod.revision, handover.entry.reason)
 
     @property
     def _is_stale(self) -> bool:
-        """Whether the condition is ours, and another release or a retry has overtaken it."""
+        """Whether the condition is ours, and was to be brief or has been overtaken."""
         handover, rollout = self._store.handover, self._rollout
         if not (handover and rollout and rollout.blamed):
             return False
-        if rollout.blamed != rollout.current:
+        if rollout.blamed != rollout.current or rollout.is_shown_briefly:
             return True
         is_failed = handover.entry.standing is Standing.FAILED or not self._store.lease.version
         is_let_through = bool(self._store.verdict.suspended_until)
@@ -82,7 +83,7 @@ class VerdictWriter:
             "metadata": {"name": f"{own['name'][:200]}.truready-{own['uid']}-{self._announced}"},
             "involvedObject": about,
             "type": "Warning",
-            "reason": stalling.EVENT_REASON,
+            "reason": failure_condition.EVENT_REASON,
             "message": self._failure,
             "source": {"component": "truready"},
             "count": 1,
@@ -106,21 +107,26 @@ class VerdictWriter:
             return
         is_due = not rollout.blamed and self._shown_briefly != own["generation"]
         if self._is_stale:
-            patch = rollout.withdrawn()
+            await self._patch(rollout.withdrawn())
         elif is_due and self._failure and rollout.may_stall(handover.protected_revisions):
-            patch = rollout.stalled(self._failure, _now())
+            written = await self._patch(rollout.stalled(self._failure, _now()))
+            if written and rollout.is_shown_briefly:
+                self._shown_briefly = own["generation"]
+                await self._patch(replace(rollout, deployment=written).withdrawn())
         else:
             return
+        self._patched_version = own["resourceVersion"]
+
+    async def _patch(self, patch: Json) -> Json | None:
+        """Patch the Deployment's status, and return it. Return None if another write came first."""
+        own = self._workload["metadata"]
         path = resource_path("apps/v1", "deployments", own["namespace"], f"{own['name']}/status")
         try:
-            await self._api.request("PATCH", path, patch)
+            return await self._api.request("PATCH", path, patch)
         except Refused as error:
             if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
                 raise
-        else:
-            if "updatedReplicas" in patch["status"]:
-                self._shown_briefly = own["generation"]
-        self._patched_version = own["resourceVersion"]
+            return None
 
 
 def _now() -> str:

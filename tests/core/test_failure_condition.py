@@ -2,7 +2,7 @@
 
 import pytest
 
-from truready.core.stalling import Rollout, message_for
+from truready.core.failure_condition import DeploymentState, message_for
 from truready.core.workload import ReplicaSet
 
 MESSAGE = message_for("new", "it exited")
@@ -22,7 +22,7 @@ def rollout(old=2, available=None, updated=1, condition=(), metadata=(), observe
         ReplicaSet("op-old", "a", "old", 1, old, old if available is None else available, 0),
         ReplicaSet("op-new", "b", "new", 2, updated, 0, 1),
     ]
-    return Rollout(deployment, sets)
+    return DeploymentState(deployment, sets)
 
 
 def test_it_is_written_under_the_version_that_was_seen_and_is_known_again():
@@ -35,11 +35,17 @@ def test_it_is_written_under_the_version_that_was_seen_and_is_known_again():
 
 
 @pytest.mark.parametrize(
-    ("shape", "counted"),
-    [({}, None), ({"old": 1}, 0), ({"updated": 2}, 1), ({"old": 1, "metadata": FLUX}, None)],
+    ("shape", "is_brief"),
+    [
+        ({}, False),
+        ({"old": 1}, True),
+        ({"updated": 2}, True),
+        ({"old": 1, "metadata": FLUX}, False),
+    ],
 )
-def test_where_a_rollback_would_not_clear_it_kubernetes_is_made_to(shape, counted):
-    assert rollout(**shape).stalled(MESSAGE, "now")["status"].get("updatedReplicas") == counted
+def test_it_is_brief_where_a_rollback_would_not_clear_it_and_no_count_is_written(shape, is_brief):
+    assert rollout(**shape).is_shown_briefly == is_brief
+    assert rollout(**shape).stalled(MESSAGE, "now")["status"].keys() == {"conditions"}
 
 
 def test_it_waits_for_all_the_old_pods_that_a_trial_protects():

@@ -1,4 +1,4 @@
-"""Gathers both sides of each comparison."""
+"""Sets each object of a release beside the one in the cluster, and gathers the findings."""
 
 import re
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
@@ -35,8 +35,10 @@ _NAMESPACED = ("ConfigMap", "Secret", "Service", "ServiceAccount", "Role", "Role
 Key = tuple[str, str | None, str]
 
 
-class Comparison:
-    """`context` has what belongs to the release but is not applied with it: crds/, and hooks.
+class Inspection:
+    """Looks for what in a release would hurt the pods that run now.
+
+    `context` has what belongs to the release but is not applied with it: crds/, and hooks.
 
     `applied_crds` names those of its CRDs that will be applied all the same.
     """
@@ -157,7 +159,10 @@ class Comparison:
         return found
 
     async def _of_secrets(self, old: Subject, specs: list[Json], label: str) -> list[Finding]:
-        """A Secret is read only if the release has an empty value for it."""
+        """Return the findings about the Secrets that the old pods mount.
+
+        A Secret is read only if the release has an empty value for it.
+        """
         found, mounted = [], {name for spec in specs for name in config.secrets_of(spec)}
         for _, manifest in of_kinds(self._streams, ["Secret"]):
             with manifest.blamed():
@@ -194,7 +199,10 @@ class Comparison:
     # CRDs.
 
     async def _of_crd(self, manifest: Manifest, *, is_upgrade: bool) -> AsyncIterator[Finding]:
-        """Helm creates what is in crds/ on a first install, and never touches it again."""
+        """Yield the findings about one CRD of the release.
+
+        Helm creates what is in crds/ on a first install, and never touches it again.
+        """
         with manifest.blamed():
             shape.check_metadata(manifest.data)
         if str(manifest.data.get("apiVersion")).endswith("/v1beta1"):
@@ -216,7 +224,10 @@ class Comparison:
     async def _of_objects(
         self, old: Json, manifest: Manifest, *, is_applied: bool
     ) -> list[Finding]:
-        """Reading objects as they are stored needs no conversion webhook."""
+        """Return the findings about stored objects that do not fit a CRD's new schema.
+
+        Reading objects as they are stored needs no conversion webhook.
+        """
         name, spec = old["metadata"]["name"], old["spec"]
         version = next(each["name"] for each in spec["versions"] if each.get("storage"))
         with manifest.blamed():
@@ -272,7 +283,10 @@ class Comparison:
 
 
 def _is_pod_of(workload: Json, pod: Json) -> bool:
-    """A selector can match other workloads' pods too, so the pod's owner must fit as well."""
+    """Return whether a pod belongs to a workload.
+
+    A selector can match other workloads' pods too, so the pod's owner must fit as well.
+    """
     name, labels = workload["metadata"]["name"], pod["metadata"].get("labels", {})
     owner = (controller_of(pod) or {}).get("name", name)
     is_its_owner = owner in (name, f"{name}-{revision_of(labels)}")

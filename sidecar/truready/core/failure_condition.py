@@ -30,7 +30,7 @@ def revision_in(message: str) -> str:
 
 
 @dataclass(frozen=True)
-class Rollout:
+class DeploymentState:
     """A Deployment, and its ReplicaSets from the oldest to the newest."""
 
     deployment: Json
@@ -49,36 +49,41 @@ class Rollout:
         return next((revision_in(c.get("message", "")) for c in stalled), "")
 
     def may_stall(self, protected: frozenset[str]) -> bool:
-        """A tool pushes its next release at once, which deletes old pods that are not Available."""
+        """Return whether it is safe to set the condition: all the old pods must be Available.
+
+        A tool pushes its next release at once, which deletes old pods that are not Available.
+        """
         old = [each for each in self.sets[:-1] if each.replicas and each.revision in protected]
         return bool(old) and all(each.available >= each.replicas for each in old)
 
-    def stalled(self, message: str, stamp: str) -> Json:
-        """Return the patch that sets the condition.
+    @property
+    def is_shown_briefly(self) -> bool:
+        """Whether the condition must be withdrawn as soon as it has been written.
 
-        A rollback counts as progress only if it raises the number of updated pods. With one old
-        pod it does not, so the condition would outlive its first sync, and Helm 4 would call the
-        rollback failed. There the patch also counts one updated pod too few. Kubernetes corrects
-        that at once and clears the condition, which those who watch have seen by then. Flux and
-        Argo CD would miss that, since they act on a later reading.
+        Kubernetes clears the condition when it sees progress, and a rollback is progress only if
+        the old pods outnumber the new ones. Otherwise the condition would outlive the rollback's
+        first sync, and Helm 4 would call the rollback failed. Helm and kubectl watch the
+        Deployment, so they see even a brief condition. Flux and Argo CD would miss it.
         """
+        updated, applier = self._status.get("updatedReplicas", 0), applier_of(self.deployment)
+        is_cleared_by_rollback = any(each.available > updated for each in self.sets[:-1])
+        return not (is_cleared_by_rollback or (applier and applier.is_gitops))
+
+    def stalled(self, message: str, stamp: str) -> Json:
+        """Return the patch that sets the condition."""
         condition = {"type": "Progressing", "status": "False", "reason": _TIMED_OUT}
         condition |= {"message": message, "lastUpdateTime": stamp, "lastTransitionTime": stamp}
-        updated, applier = self._status.get("updatedReplicas", 0), applier_of(self.deployment)
-        is_cleared_by_rollback = max(each.available for each in self.sets[:-1]) > updated
-        if is_cleared_by_rollback or (applier and applier.is_gitops):
-            return self._patch(condition)
-        return self._patch(condition, updatedReplicas=max(updated - 1, 0))
+        return self._patch(condition)
 
     def withdrawn(self) -> Json:
         """Return the patch that removes the condition. Kubernetes then makes a new one."""
         return self._patch()
 
-    def _patch(self, *added: Json, **counts: int) -> Json:
+    def _patch(self, *added: Json) -> Json:
         others = [c for c in self._conditions if c["type"] != "Progressing"]
         return {
             "metadata": {"resourceVersion": self.deployment["metadata"]["resourceVersion"]},
-            "status": {"conditions": [*others, *added], **counts},
+            "status": {"conditions": [*others, *added]},
         }
 
     @property
