@@ -93,7 +93,7 @@ def test_a_holder_that_does_not_answer_is_not_forced(space, candidate):
     policy = "checks: [{lease: lock, handover: cooperative}]"
     space.apply(*printed(space, policy), *fence(space.name, "lock"))
     car = candidate(policy)
-    car.never_ready("old_1 has not answered the request", "set `handover: forced`")
+    car.never_ready("old_1 has not answered the request", "the handover must be `forced`")
 
     car.process.terminate()
     assert car.process.wait(60) == 0

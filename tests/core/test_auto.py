@@ -80,7 +80,7 @@ def test_a_forced_handover_gets_a_standby(spec, options, changes):
     source, said = workload(container=ELECTS, **{"replicas": 1} | spec), []
     found = automatic(source, said=said, min_ready_seconds=0, **{"handover": "forced"} | options)[0]
     assert found["spec"] | {"template": 0} == source["spec"] | changes | {"template": 0}
-    assert ("Sets " in said[0]) == bool(changes)
+    assert ("truready sets " in said[0]) == bool(changes)
 
 
 @pytest.mark.parametrize(
@@ -133,8 +133,8 @@ INSTALLER = role(
     [
         ({}, WRITER, {}, False, True, "until it is Ready."),
         ({}, WRITER, {"min_ready_seconds": 30}, True, True, "until it has been Ready for 30s."),
-        ({}, WRITER, {"mode": "classic"}, False, False, "for as long as a check holds it"),
-        ({}, [INSTALLER, binding()], {}, False, False, "for as long as a check holds it"),
+        ({}, WRITER, {"mode": "classic"}, False, False, "for as long as a check keeps it NotReady"),
+        ({}, [INSTALLER, binding()], {}, False, False, "for as long as a check keeps it NotReady"),
         ({"replicas": 3}, WRITER, {}, True, False, ""),
         ({"container": ELECTS}, WRITER, {}, True, False, ""),
     ],
@@ -362,4 +362,4 @@ def test_a_pull_secret_by_annotation_keeps_those_of_the_account():
     assert pod["imagePullSecrets"] == [{"name": "theirs"}, {"name": "ours"}]
     assert uninject(result) == text
     injected_pod(source, said=(said := []))
-    assert "hides any that its service account has" in said[1]
+    assert "hides any that the pod's service account has" in said[1]

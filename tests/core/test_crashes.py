@@ -78,7 +78,8 @@ def shown(*steps):
 
 def test_a_healthy_start_shows_only_stages():
     steps = [(0, pod(), "port 9443 is closed"), (9, pod(), "no leader"), (20, pod(ready=True), "a")]
-    assert shown(*steps) == ["starting the new pods", "1 of 2 new pods are Ready, and must stay so"]
+    ready = "1 of 2 new pods are Ready; waiting until they have stayed Ready for minReadySeconds"
+    assert shown(*steps) == ["starting the new pods", ready]
 
 
 def test_an_obstacle_is_shown_once_if_it_lasts_or_is_a_crash():

@@ -27,7 +27,7 @@ STAGES = {
     "starting the new pods": "start",
     "handing the Lease": "handover",
     "a new pod leads": "trial",
-    "must stay so": "minReadySeconds",
+    "have stayed Ready": "minReadySeconds",
     "the rollout is complete": "watching",
     "failed its trial": "control and rollback",
 }

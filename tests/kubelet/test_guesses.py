@@ -60,7 +60,7 @@ def test_queues_and_objects_are_found_where_the_chart_shows_neither(install, spa
 
     eventually(lambda: "Compares queues: widget, from port 8080" in explained(), every=1)
     assert f"Compares objects: widgets.{space.group} " in explained()
-    assert "--handover would add that" in explained()
+    assert "pass --handover forced to add that" in explained()
     assert "TLS handshake error" not in kubectl(workload, "logs", "deploy/forge", "-c=manager")
 
 

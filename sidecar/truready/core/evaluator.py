@@ -367,7 +367,7 @@ class Evaluator:
             if check.on_failure == "restart":
                 result = results[name]
                 if result.bad and (doubt or not self._restart_would_help(check)):
-                    reason = f"no case for a restart: {result.reason}"
+                    reason = f"a restart would not help: {result.reason}"
                     result = Result(name, State.SKIPPED, result.code, reason)
                 yield result
 

@@ -195,7 +195,7 @@ def _why_no_elector(pod: Json, possible: list[str], named: str | None) -> str:
     if spec.get("shareProcessNamespace") or spec.get("hostPID"):
         return "in a shared process namespace, a process can outlive its container"
     if len(possible) != 1 or named not in (None, *possible):
-        return "it is not clear which container holds the Lease; set `container`"
+        return "it is not clear which container holds the Lease; name it with --container"
     return ""
 
 

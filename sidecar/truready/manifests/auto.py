@@ -148,7 +148,10 @@ def _drafts(
         in_policy = next((str(e["container"]) for e in entries if e.get("container")), None)
         found = drafter.draft(manifest, options.container or in_policy)
         if not (is_meant or found.is_controller):
-            injection.leave(manifest, "nothing shows that it is a controller")
+            injection.leave(
+                manifest,
+                "nothing shows that it is a controller; if it is one, name it with --workload",
+            )
         elif not is_meant and is_for_windows(found.subject.pod):
             injection.leave(manifest, "it runs on Windows")
         else:
@@ -181,7 +184,7 @@ def _order(drafted: _Drafted, choices: Choices) -> Order:
     if is_forced and found.election and choices.adds_standby:
         summary.changes += add_standby(patch, found.subject, found.election, choices)
     if lease and not choices.handover and not lease.handover:
-        summary.gaps.append("no trial as leader, which --handover would add")
+        summary.gaps.append("releases are not tried as leader; pass --handover forced to add that")
     may_overlap = not why_no_second_pod(found.subject, found.election)
     elects = (found.election and found.election.is_on) or (lease and lease.lease != ANY_LEASE)
     summary.elects = bool(elects)

@@ -59,7 +59,8 @@ def review(defaults: Mapping[str, Any], pod: Json) -> Json:
     names = [name for name in config_maps_of(pod["spec"]) if name != "kube-root-ca.crt"]
     if names and options.freezes_config(planned.policy):
         warnings.append(
-            f"the ConfigMap {names[0]} stays live, since the injector cannot see it; `truready "
+            f"the ConfigMap {names[0]} is shared by all revisions, since the injector cannot see "
+            "it; `truready "
             "inject` makes config part of a revision"
         )
     return {"allowed": True, "patchType": "JSONPatch", "patch": patch, "warnings": warnings}

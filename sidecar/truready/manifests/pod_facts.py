@@ -19,7 +19,11 @@ def controller_path(template: Json, named: str | None) -> Path:
     names = [container["name"] for container in long_running(template)]
     likely = likely_controllers(template, named)
     if len(likely) != 1 or named not in (None, *likely):
-        problem = f"there is no container {named}" if named else "the controller is not clear"
+        problem = (
+            f"there is no container {named}"
+            if named
+            else "it is not clear which container is the controller"
+        )
         raise ManifestError(f"{problem}; name one of {', '.join(names)} with --container")
     return next(
         ("spec", key, index)

@@ -16,7 +16,7 @@ _WITHOUT_A_CHECK = {
 _NO_TRIAL = ("SeveralLeases", "HolderUnknown", "LeaseCoordinated")
 _OVERLAP = (
     "no election is seen, so there is no trial: a release is judged once the old pods are gone, "
-    "and until then a new pod that runs, even a held one, works beside them"
+    "and until then a new pod works beside them, even while it is NotReady"
 )
 
 
@@ -61,6 +61,9 @@ def _trial_gaps(pod: Json) -> Iterator[str]:
     if not (status and status["leadership"]) or "NoLeaseFound" in warnings.values():
         yield _OVERLAP
     elif not handover_of(pod) and status["mode"] == "enforcing":
-        yield "a release is not tried as leader before the old pods go; --handover would add that"
+        yield (
+            "a release is not tried as leader before the old pods go; pass --handover forced "
+            "to add that"
+        )
     else:
         yield from (text for text, code in warnings.items() if code in _NO_TRIAL)

@@ -34,7 +34,7 @@ _FIXES = {
     "webhook": _LOGS,
     "lease": "kubectl -n {namespace} describe lease, and " + _LOGS,
     "policy": "truready validate <the policy>",
-    "trial": "roll back, or mend it and run truready retry -n {namespace} {target}",
+    "trial": "roll back, or fix the cause and run truready retry -n {namespace} {target}",
 }
 #: These say nothing of a certificate.
 _PORT_FIXES = {
@@ -97,7 +97,10 @@ def _summary(report: Json) -> Iterator[str]:
     advice = report["advice"]
     yield from (f"{style('Warning', 'yellow')}   {text}" for text in advice["warnings"])
     if advice["wait"]:
-        yield f"{style('Wait', 'yellow')}      it is not yet safe to push: {advice['wait']}"
+        yield (
+            f"{style('Wait', 'yellow')}      it is not yet safe to push another release: "
+            f"{advice['wait']}"
+        )
     if advice["undo"]:
         yield f"Undo      {advice['undo']}"
 

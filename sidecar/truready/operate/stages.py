@@ -52,5 +52,8 @@ def _stage_of(report: Json) -> str:
     if not (pods and all(pod["ready"] for pod in pods)):
         return _STARTING
     if rollout["state"] != "complete":
-        return f"{len(pods)} of {rollout['wanted']} new pods are Ready, and must stay so"
+        return (
+            f"{len(pods)} of {rollout['wanted']} new pods are Ready; waiting until they have "
+            "stayed Ready for minReadySeconds"
+        )
     return "the rollout is complete; watching the new pods"

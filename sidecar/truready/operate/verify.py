@@ -193,12 +193,18 @@ class Verifier:
                 self.to_promote = entry["revision"]
             elif entry["isFinal"] and (self._rolls_back or not why_wait(report)):
                 raise ReleaseFailed(self.failure)
-            return f"{self.failure}; that may yet be withdrawn, or it is not yet safe to push"
+            return (
+                f"{self.failure}; waiting to see whether the old revision does better, and "
+                "until its pods are Available"
+            )
         if rollout["state"] != "complete":
             return _state_of(rollout)
         if entry["standing"] != "proven":
             self.cannot_tell = True
-            return "no sidecar can be asked, and the Lease shows no proof"
+            return (
+                "no sidecar can be asked, and the Lease does not record that this revision "
+                "has passed its trial"
+            )
         reason = entry["reason"] or "the Lease records it as proven"
         self.passed = Pass(entry["code"] == VERIFIED_CODE, f"{reason}; no sidecar could be asked")
         return ""
@@ -212,7 +218,9 @@ class Verifier:
         self._safe_since = math.inf if wait else min(self._safe_since, now)
         if self._rolls_back or now - self._safe_since >= _STEADY:
             raise ReleaseFailed(failure)
-        return f"{failure}; it is not yet safe to push" + (f": {wait}" if wait else "")
+        return f"{failure}; waiting until the old pods are safe from the next release" + (
+            f": {wait}" if wait else ""
+        )
 
 
 def _recorded(report: Json) -> Json | None:
@@ -305,7 +313,7 @@ async def follow(
         # A timeout that is shorter than the default settling is no fault of the release.
         if passed and (not obstacle or waited >= timeout):
             notes = list(dict.fromkeys(note for pod in report["pods"] for note in notes_of(pod)))
-            notes += [f"the time ran out early; {obstacle}"] if obstacle else []
+            notes += [f"the timeout came before a result; {obstacle}"] if obstacle else []
             return Conclusion(True, f"{target} {passed}", notes, report, passed.is_verified)
         if waited >= timeout and cannot_tell:
             raise InputError(f"cannot tell whether {target} works: {obstacle}")

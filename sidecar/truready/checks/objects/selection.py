@@ -17,7 +17,7 @@ from truready_controller.kube.paths import resource_path
 
 #: Where it has too many kinds, this many are asked whether they have objects.
 _MOST_ASKED = 200
-_ADD_THEM = "name them under `also` with --policy"
+_ADD_THEM = "give --policy an `objects` check that names them under `also`"
 
 #: By kind, as in "widgets.example.com/v1": its namespaces. An empty text is the whole cluster.
 Places = Mapping[str, Sequence[str]]

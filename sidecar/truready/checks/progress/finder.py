@@ -80,7 +80,7 @@ class Finder:
                 if self._pod.host_network
                 else "the pod's ports cannot be listed here"
             )
-            return f"{cause}; give the metrics page as a URL, in a `progress` check"
+            return f"{cause}; give --policy a `progress` check with the URL of the metrics page"
         if ports := listed(self._ports(_Answer.WANTS_LOGIN)):
             fix = (
                 "let the pod's account `get` the path /metrics"

@@ -322,7 +322,7 @@ class Handover:
             fix = (
                 "check that the fence is still in force"
                 if self._is_forced
-                else "if it does not use truready's elector, set `handover: forced`"
+                else "if it does not use truready's elector, the handover must be `forced`"
             )
             reason = f"{lease.holder} has not answered the request to hand over; {fix}"
             return Failure("HandoverIgnored", reason)

@@ -245,7 +245,8 @@ class LeaseView:
         elif writes and self._is_strangers and not self._pod.host_network:
             reason = (
                 f"{self._subject} is held by {self.holder}, which names no pod of this workload, "
-                'so nothing is written to it; if it is one, set `holder`, as in "{pod}-*"'
+                "so nothing is written to it; if it does name one, give --policy a lease check with "
+                'a `holder`, as in "{pod}-*"'
             )
             yield Failure("HolderUnknown", one_line(reason))
         if writes and self.meta.strategy:
@@ -259,9 +260,15 @@ class LeaseView:
             return None
         if self._discovery.are_several:
             reason = f"this workload holds several Leases in {place}, so there is no trial"
-            return Failure("SeveralLeases", one_line(f"{reason}; name one of {', '.join(names)}"))
+            return Failure(
+                "SeveralLeases",
+                one_line(
+                    f"{reason}; give --policy a lease check that names one of {', '.join(names)}"
+                ),
+            )
         reason = (
-            f"no pod of this workload holds a Lease in {place}; if it elects, check `namespace`"
+            f"no pod of this workload holds a Lease in {place}; if it elects in another "
+            "namespace, give --policy a lease check with that `namespace`"
         )
         return Failure("NoLeaseFound", reason)
 
@@ -279,7 +286,8 @@ class LeaseView:
                 other = f", which {self.holder} holds, so both may be leading" if holder else ""
                 reason = (
                     f"this pod holds the Lease {name}, but the policy follows {self.found}{other}; "
-                    "if the release has renamed its Lease, rename it in the policy too"
+                    "if the release has renamed its Lease, run `truready inject` again, or rename "
+                    "it in your own policy"
                 )
                 return Failure("LeaseRenamed", one_line(reason))
             if self.role is Role.LEADER and held.pod.revision != revision:

@@ -286,7 +286,10 @@ def failure_of(state: OnTrial, given: Inputs) -> Failure | None:
     now, limits, judged = given.now, given.limits, given.health.advice.judgement
     match state:
         case Requested() if given.lease.clock - state.held_at > limits.to_win:
-            reason = "the controller did not take the vacant Lease; check the policy's `holder`"
+            reason = (
+                "the controller did not take the vacant Lease; see its log, and whether the "
+                "Lease's holder starts with its pod's name"
+            )
             return Failure("LeaseNotTaken", reason)
         case Initializing() | Probation() if given.lease.holder != state.holder:
             return Failure("LeaseLost", "the controller gave up the Lease, or stopped renewing it")
@@ -312,7 +315,9 @@ def _exit(state: OnTrial, given: Inputs) -> Failure | None:
     # An identity that is new in each process shows the controller's own exit, as a lost Lease.
     if has_exited and holder and not given.lease.is_per_process(holder):
         reason = f"the container {pod.container} exited, and may be the controller"
-        return Failure("ControllerExited", f"{reason}; if it is not, set `container`")
+        return Failure(
+            "ControllerExited", f"{reason}; if it is not, name the controller with --container"
+        )
     return None
 
 

@@ -91,7 +91,7 @@ class Progress:
 def why_unusable(example: Example | None) -> str:
     """Return why the new revision need not finish the canary, or an empty text."""
     if not example:
-        return "the old revision had no turn at it"
+        return "the old revision has not handled it first"
     return example.problem and f"the old revision did not finish it: {example.problem}"
 
 

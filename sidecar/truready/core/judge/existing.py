@@ -92,7 +92,7 @@ class Existing:
                 yield from filter(None, [self._deletions(kind) or self._conditions(kind, items)])
 
     def showing(self, suspicion: Suspicion) -> Mapping[str, bool]:
-        """Return, for each of the suspects that is still there to judge, whether it is still worse."""
+        """Return, for each suspect that is still there to judge, whether it is still worse."""
         suspects = (was for was in self._well.get(suspicion.kind, ()) if was.uid in suspicion.uids)
         return {was.uid: bool(self._damage(was)) for was in suspects if self._unchanged(was)}
 

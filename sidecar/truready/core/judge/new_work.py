@@ -172,7 +172,7 @@ class NewWork:
         return showing
 
     def later_work(self, suspicion: Suspicion) -> tuple[int, int]:
-        """Return how much of the work since the first look has got that far, and how much has not."""
+        """Return how much later work has reached the suspected step, and how much has not."""
         step = Step(suspicion.step)
         works = [w for w in self._work.values() if w.item.kind == suspicion.kind and not w.is_early]
         done = sum(bool(w.reached.get(step)) and self._is_decided(w, step) for w in works)

@@ -64,10 +64,10 @@ def crds(
         yield {"crd": f"{version.crd}/{version.version}", **schema, **_GATE}
         if not is_readable:
             text = f"a stale schema in {version.group_version}, which is too large"
-            yield Note(text, gap=f"no check for {text}")
+            yield Note(text, gap=f"there is no check for {text}")
     if len(versions) > _MOST_CRDS:
         text = f"{len(versions) - _MOST_CRDS} of its CRDs, since only {_MOST_CRDS} fit in"
-        yield Note(text, gap=f"no check for {text}")
+        yield Note(text, gap=f"there is no check for {text}")
 
 
 def objects(subject: Subject, found: list[_Version | Note], *, elects: bool) -> Iterator[Json]:
@@ -145,7 +145,7 @@ def permissions(subject: Subject) -> Iterator[Json | Note]:
     grants = subject.grants
     for role in grants.missing:
         text = f"what the {role} grants, since that is not in the input"
-        yield Note(text, gap=f"no check for {text}")
+        yield Note(text, gap=f"there is no check for {text}")
     if not (grants.granted or grants.missing or grants.has_more):
         yield Note(f"its permissions, since the input grants {account_of(subject.pod)} none")
     plain = [grant for grant in grants.granted if _can_be_asked(grant)]

@@ -56,7 +56,10 @@ def lease_keys(subject: Subject, election: Election, choices: Choices) -> tuple[
     if not (choices.handover or releases):
         return {}, []
     if subject.pod.get("hostNetwork"):
-        gap = "no trial and no early release, since on the host network a holder names no pod"
+        gap = (
+            "there is no trial and no early release, since on the host network the Lease does "
+            "not show which pod leads"
+        )
         return {}, [Note("which pod leads on the host network", gap)]
     handover, notes = choices.handover, []
     later = Patch(subject.workload)
@@ -72,10 +75,13 @@ def lease_keys(subject: Subject, election: Election, choices: Choices) -> tuple[
         if replicas == 1 and not (choices.keep_replicas and election.is_on):
             handover, notes = None, [_no_standby(subject, election, choices)]
     if handover and not election.is_on:
-        gap = "no setting shows that its leader election is on; if it is off, there is no trial"
+        gap = (
+            "no flag or setting confirms that leader election is on; if it is off, releases "
+            "will not be tried as leader"
+        )
         notes.append(Note("whether there will be a trial", gap))
     if releases and not election.is_controllers:
-        gap = "no early release, since the controller's container does not name the Lease itself"
+        gap = "there is no early release, since it is not certain which container holds the Lease"
         releases, notes = False, [*notes, Note("which container holds the Lease", gap)]
     keys: Json = {"handover": handover} if handover else {}
     if releases != bool(handover):
@@ -152,16 +158,20 @@ def _no_standby(subject: Subject, election: Election, choices: Choices) -> Note:
         setter = "an autoscaler sets its replicas"
     cause = why_no_second_pod(subject, election) or setter
     if election.is_on:
-        way = "run two replicas, or accept that with --keep-replicas"
+        way = "run two replicas, or accept the outage with --keep-replicas"
     else:
         way = "if it does elect, run two replicas"
-    gap = f"no forced trial, which would take its only pod's webhooks down, and {cause}; {way}"
+    gap = (
+        "there is no forced trial: it would take the only pod's webhooks down, and truready "
+        f"adds no second pod since {cause}; {way}"
+    )
     return Note("that it can have a standby, so there is no forced trial", gap)
 
 
 def _only_leader_may_answer(service: str) -> Note:
     gap = (
-        f"no forced trial, since a standby may not answer the Service {service}; if it does, put "
+        f"there is no forced trial, since a standby may not answer the Service {service}; if a "
+        "standby does answer, put "
         "{name: lease, handover: forced} in --policy"
     )
     return Note(f"that a standby answers the Service {service}, so there is no forced trial", gap)

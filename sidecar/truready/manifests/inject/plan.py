@@ -142,7 +142,9 @@ def _final_policy(
         other = other_holder(Subject(Bundle([], None), workload, named), lease["lease"])
         if other and lease.get("release", bool(lease.get("handover"))):
             lease["release"] = False
-            gaps.append(f"no early release, since the container {other} may hold the Lease")
+            gaps.append(
+                f"there is no early release, since the container {other} may hold the Lease"
+            )
     # While only observing, /livez never fails, so the controller keeps its own probe.
     if options.liveness and not options.observe:
         controller = at(template, controller_path(template, named))
@@ -172,7 +174,10 @@ def _ports(pod: Json, options: Options) -> tuple[int, int]:
     taken = taken_ports(pod) | {int(p) for p in options.controller.split(":")[1:] if p.isdecimal()}
     for port in given:
         if port in taken or given.count(port) > 1:
-            raise ManifestError(f"the port {port} is taken; choose another")
+            raise ManifestError(
+                f"the pod already uses the port {port}; choose others with --http-port and "
+                "--grpc-port"
+            )
     taken.update(given)
     http = options.http_port or next(p for p in itertools.count(HTTP_PORT) if p not in taken)
     taken.add(http)

@@ -39,7 +39,10 @@ def fitted(pod: Json, options: Options) -> tuple[Json, list[str]]:
         usual_request = max(found["requests"][name], least, key=amount)
         found["requests"][name] = request or min(usual_request, limit or usual, key=amount)
     if is_guaranteed and not _is_guaranteed(found):
-        return found, ["the sidecar's resources turn a Guaranteed pod into a Burstable one"]
+        return found, [
+            "the sidecar's resources turn a Guaranteed pod into a Burstable one; to avoid that, "
+            "make its requests equal to its limits"
+        ]
     return found, []
 
 
@@ -88,7 +91,10 @@ def add_pull_secret(patch: Patch, name: str, account: Json | None) -> list[str]:
     for secret in dict.fromkeys([*(found["name"] for found in inherited), name]):
         if secret not in [found["name"] for found in own]:
             patch.append(("spec", "imagePullSecrets"), {"name": secret})
-    hidden = "the pull secret hides any that its service account has, which is not in the input"
+    hidden = (
+        "the pull secret hides any that the pod's service account has, and that account is "
+        "not in the input; if it has some, list them in the pod too"
+    )
     return [hidden] if not own and account is None else []
 
 

@@ -29,7 +29,7 @@ class Summary:
     changes: list[str] = field(default_factory=list)
     #: Whole sentences, such as the time that a rollout needs.
     remarks: list[str] = field(default_factory=list)
-    #: What nothing protects against, each with how to change that.
+    #: What nothing protects against, each as a sentence that says how to change that.
     gaps: list[str] = field(default_factory=list)
     #: What the user must act on. Each gets a line of its own.
     warnings: list[str] = field(default_factory=list)
@@ -41,12 +41,13 @@ class Summary:
     def line(self, policy: Policy, *, observe: bool, has_timeout: bool) -> str:
         sentences = [_protection(policy, observe=observe, elects=self.elects)]
         if self.changes:
-            sentences.append(f"Sets {', '.join(self.changes)}")
+            sentences.append(f"truready sets {', '.join(self.changes)}")
         sentences += map(one_line, self.remarks)
         if self.minutes and not has_timeout:
-            sentences.append(f"Give a rollout a timeout of {self.minutes}m")
+            sentences.append(f"Give your deployment tool a timeout of {self.minutes}m or more")
         if self.gaps and not observe:
-            sentences.append("Gaps: " + "; ".join(dict.fromkeys(map(one_line, self.gaps))))
+            gaps = dict.fromkeys(map(one_line, self.gaps))
+            sentences += (gap[0].upper() + gap[1:] for gap in gaps)
         return ". ".join(sentences) + "."
 
 
@@ -62,7 +63,7 @@ def _protection(policy: Policy, *, observe: bool, elects: bool) -> str:
         f"{verb} {_listed(kinds)}"
         for verb, kinds in (
             ("only observes" if observe else "checks", sure),
-            ("guesses at", guessed),
+            ("has guessed at", guessed),
             ("looks in the running pod for its", sought),
         )
         if kinds
@@ -72,8 +73,9 @@ def _protection(policy: Policy, *, observe: bool, elects: bool) -> str:
         condition = ", if it elects a leader" if lease.lease == ANY_LEASE and not elects else ""
         does.append(f"gives each release a {lease.handover} trial{condition}")
     if lease and lease.releases_early:
-        does.append("releases the Lease early")
-    return "; ".join(does if sure or not observe else ["only observes", *does])
+        does.append("frees the Lease as soon as a leader has died")
+    first, *rest = does if sure or not observe else ["only observes", *does]
+    return ". It ".join([f"the sidecar {first}", *rest])
 
 
 def _listed(kinds: set[str]) -> str:

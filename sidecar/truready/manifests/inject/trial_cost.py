@@ -44,7 +44,9 @@ def describe(summary: Summary, spec: Json, policy: Policy, *, serves: bool) -> N
             "maxUnavailable: 0"
         )
     if not (times.has_evidence or policy.compares):
-        summary.gaps.append("a trial proves only survival, since no check shows the leader's work")
+        summary.gaps.append(
+            "a trial shows only that the new leader keeps running, since no check looks at its work"
+        )
     # The old leader ends at its deadline. Then the Lease is taken twice, by a try that comes late.
     released = math.ceil(2 * _JITTER * periods.retry)
     expired = math.ceil(2 * periods.duration - periods.deadline + _JITTER * periods.retry)

@@ -26,9 +26,13 @@ def record_of(workload: Json) -> Json | None:
         record: Json = json.loads(text)
         is_known = record["format"] == _FORMAT
     except (ValueError, TypeError, KeyError) as error:
-        raise ManifestError(f"its annotation {INJECTED} is damaged") from error
+        raise ManifestError(
+            f"its annotation {INJECTED} is damaged; start again from the chart's own manifests"
+        ) from error
     if not is_known:
-        raise ManifestError("it was injected by a newer truready, which must take that back")
+        raise ManifestError(
+            "it was injected by a newer truready; use that version to change or remove its sidecar"
+        )
     return record
 
 

@@ -234,7 +234,9 @@ class Injection:
                 order.summary.remarks.append(f"Each revision reads its own copy of {listed}")
         for cause in dict.fromkeys(live.values()):
             listed = ", ".join(name for name in live if live[name] == cause)
-            order.summary.gaps.append(f"the ConfigMap {listed} stays live, since {cause}")
+            order.summary.gaps.append(
+                f"the ConfigMap {listed} is shared by all revisions, since {cause}"
+            )
 
     def _is_meant_to_change(self, name: str, config_map: Json | None) -> bool:
         """Whether a running pod is meant to see changes that are no part of a release."""
@@ -257,15 +259,19 @@ def _candidate(manifest: Manifest, order: Order, bundle: Bundle) -> canaries.Can
 def _overlap(order: Order, policy: Policy) -> str:
     """Say for how long an old pod and a new one both work."""
     seconds = int(order.patch.result["spec"].get("minReadySeconds") or 0)
-    cause = "if it does not elect a leader" if policy.lease else "with no election"
+    cause = "if the controller does not elect a leader" if policy.lease else "with no election"
     until = f"has been Ready for {seconds}s" if seconds else "is Ready"
-    held = "a check holds it" if not order.holds_start else "a check of its ports holds it"
+    held = (
+        "a check keeps it NotReady"
+        if not order.holds_start
+        else "a check of its ports keeps it NotReady"
+    )
     can_hold = any(
         check.on_failure != "warn" and not (check.guess or check.kind == "lease")
         for check in policy.checks
         if not (order.holds_start and check.kind in ("crd", "access"))
     )
-    longer = f", which is for as long as {held}" if can_hold else ""
+    longer = f", and that lasts for as long as {held}" if can_hold else ""
     return f"{cause}, a new pod works beside the old one until it {until}{longer}"
 
 

@@ -97,7 +97,10 @@ def _lost(target: Target) -> Json:
         **dict.fromkeys(("suspendedUntil", "leader")),
         **dict.fromkeys(("ready", "wanted"), 0),
         "rollout": "",
-        "reason": "saved output is for it, but it is gone or has no sidecar; run `inject` again",
+        "reason": (
+            "the saved output of `truready inject` names this workload, but it is gone or has "
+            "no sidecar; run `inject` again"
+        ),
         "flags": [NO_SIDECAR, "SidecarLost"],
     }
     return dict(copied(found, one_line))
@@ -139,7 +142,10 @@ def _flags(workload: Workload, injectors: Injectors) -> Iterator[tuple[str, str]
         elif injectors.would_replace(workload, pod):
             yield (
                 "Outdated",
-                f"{pod['name']} has not the injector's sidecar; run `truready upgrade`",
+                (
+                    f"{pod['name']} has another sidecar than the injector would give it; run "
+                    "`truready upgrade`"
+                ),
             )
         elif injectors.is_ahead_of(pod):
             yield "Outdated", f"the sidecar of {pod['name']} is older than the injector's"

@@ -30,7 +30,8 @@ async def upgrade(
         if len(injectors.images) != 1:
             count = len(injectors.images)
             raise InputError(
-                f"the injector's Ready pods that you can see have {count} images, not 1"
+                f"the injector's Ready pods that you can see have {count} images, not 1; install "
+                "the injector, or wait for its rollout"
             )
         found = await survey(api, await find(api, None if everywhere else api.namespace, target))
         due = [w for w in found if any(injectors.would_replace(w, pod) for pod in w.pods)]
@@ -53,7 +54,10 @@ async def upgrade(
 
 def require_fallback(workload: Workload) -> None:
     if rollout_of(workload.data)["state"] != "complete":
-        raise InputError(f"the last rollout of {workload} is not complete; see to that first")
+        raise InputError(
+            f"the last rollout of {workload} is not complete; run `truready explain {workload}` to "
+            "see why"
+        )
     if loss := loses_old_pods(workload.data["kind"], workload.data["spec"]):
         raise InputError(f"nothing would stop a bad sidecar in {workload}: {loss.reason}")
     for pod in workload.pods:

@@ -187,4 +187,7 @@ class Review:
                 self._outcome.findings.append(copied(asdict(finding), one_line))
         if codes := sorted({f.code for f in found if f.hurts == "will"} - {*self._allowed}):
             way = " ".join(f"--allow {code}" for code in codes)
-            raise InputError(f"this release would hurt what runs now; mend that, or pass {way}")
+            raise InputError(
+                "nothing was changed, since this release would hurt the pods that run now; apply "
+                f"the fix above, or pass {way}"
+            )

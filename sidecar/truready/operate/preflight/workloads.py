@@ -24,12 +24,15 @@ def of_workload(old: Subject, new: Subject, label: str) -> Iterator[Finding]:
     if before and after:
         yield from _renamed(_lease_of(before, old), _lease_of(after, new), label)
     if _selector_of(old) != _selector_of(new):
-        reason = "its selector cannot change, so the API will refuse it, after its Roles and config"
+        reason = (
+            "a selector cannot change, so the API will refuse this workload, after the "
+            "release's Roles and config have been applied"
+        )
         yield Finding("SelectorChanged", label, reason, "keep the selector as it is", "will")
     was, loss = (rollout.loses_old_pods(s.workload["kind"], s.workload["spec"]) for s in (old, new))
     if loss and not was:
         cause = why_no_second_pod(new, after)
-        fix = f"none is known to be safe, since {cause}" if cause else loss.fix
+        fix = f"no old pod is sure to stay, since {cause}" if cause else loss.fix
         yield Finding("NoOldPodKept", label, f"nothing is protected: {loss.reason}", fix, "will")
     status = old.workload.get("status", {})
     wanted = status.get("desiredNumberScheduled", old.workload["spec"].get("replicas", 1))
@@ -39,7 +42,13 @@ def of_workload(old: Subject, new: Subject, label: str) -> Iterator[Finding]:
         yield Finding("OldPodNotAvailable", label, reason, fix, "may")
     if not _PINNED.search(image := old.container["image"]) and image == new.container.get("image"):
         reason = f"an old pod that restarts could pull the new {image}, and no rollback undoes that"
-        yield Finding("TagCanMove", label, reason, "name a whole version, or a digest", "may")
+        yield Finding(
+            "TagCanMove",
+            label,
+            reason,
+            "give the image a whole version as its tag, or a digest",
+            "may",
+        )
 
 
 def of_deleted(old: Json, new: Json, label: str) -> Iterator[Finding]:
@@ -75,7 +84,7 @@ def _renamed(
     if old[0] != new[0] or len({old[1], new[1]} - {ANY_LEASE}) > 1:
         change = f"from {old[0]}/{old[1]} to {new[0]}/{new[1]}"
         reason = f"its Lease changes {change}, so two pods would lead at once"
-        fix = "keep the name, or scale it to zero first"
+        fix = "keep the Lease's name, or scale the workload to zero first"
         yield Finding("LeaseRenamed", label, reason, fix, "will")
 
 
@@ -104,5 +113,5 @@ def _narrowed(
             reason += "; their leader would lose its Lease"
         elif any(grant.verb in _WRITES for grant in grants):
             reason += "; a trial may not see a lost right to write, unless new work comes in it"
-        fix = "if they use that, keep it for this release, and drop it in the next"
+        fix = "if the old pods use that right, keep it for this release, and drop it in the next"
         yield Finding("RoleNarrowed", f"role/{role}", reason, fix, "will" if ends_term else "may")
