@@ -7,7 +7,7 @@ PIP := $(BIN)/python -m pip install --disable-pip-version-check
 LOCK := $(BIN)/uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate --python-version 3.11
 LIBRARY := controller/pyproject.toml
 
-.PHONY: demo test test-quick test-python3.13 bench bench-handover bench-releases bench-upgrade bench-finalizer bench-status bench-inject lint lint-python lint-go charts proto lock
+.PHONY: demo test test-quick test-python3.13 test-go-oldest bench bench-handover bench-releases bench-upgrade bench-finalizer bench-status bench-inject lint lint-python lint-go charts proto lock
 
 demo: $(VENV)/demo.installed
 	@$(BIN)/truready demo
@@ -27,6 +27,9 @@ ON_3_13 ?= tests/core \
 test-python3.13: $(VENV)/dev.installed
 	$(MAKE) test VENV=$(VENV)/3.13 ARGS='-m "not slow" $(ON_3_13) $(ARGS)' \
 	  PYTHON=$$($(BIN)/python -c 'from tests.support.programs import python; print(python("3.13"))')
+
+test-go-oldest: $(VENV)/dev.installed
+	$(BIN)/pytest tests/apiserver/release_go_oldest.py
 
 bench: $(VENV)/dev.installed
 	$(BIN)/pytest tests/kubelet/bench_sidecar.py

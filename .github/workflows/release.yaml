@@ -34,6 +34,11 @@ jobs:
           grep -Fx "version = \"${GITHUB_REF_NAME#v}\"" pyproject.toml
           test -n "$IMAGE_PREFIX"
 
+      - name: The Go modules work on the oldest libraries that they allow
+        run: make test-go-oldest
+        env:
+          TRUREADY_TEST_NO_SKIPS: "1"
+
       - id: defaults
         name: Make the published images the defaults of the commands and the charts
         run: |

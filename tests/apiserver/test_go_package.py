@@ -1,6 +1,5 @@
 """The Go package's own tests, and its elector beside the Python one."""
 
-import shutil
 import threading
 import time
 
@@ -16,10 +15,8 @@ pytestmark = pytest.mark.timeout(1800)  # a fresh machine compiles controller-ru
 
 
 @pytest.mark.builds
-@pytest.mark.skipif(not shutil.which("gcc"), reason="the race detector needs gcc")
-@pytest.mark.parametrize("libraries", [go.test_oldest, go.test_newest])
-def test_its_own_tests_pass(cluster, libraries):
-    log = libraries(TRUREADY_TEST_KUBECONFIG=str(cluster.kubeconfig))
+def test_its_own_tests_pass(cluster):
+    log = go.test_newest(TRUREADY_TEST_KUBECONFIG=str(cluster.kubeconfig))
     assert "--- PASS" in log
     assert "--- SKIP" not in log
 

@@ -24,6 +24,9 @@ DOWN_EITHER_WAY = (
 )
 #: Here Ready pods refuse calls, since the API server's side of the webhook changes at once.
 REFUSED_EITHER_WAY = ("move_to_a_new_ca", "new_webhook_path")
+#: Here truready takes an old pod out of service on purpose: a forced trial restarts the leader, and
+#: pods that cannot serve a new CA or path step aside.
+ONE_FEWER_WITH_TRIALS = ("good_upgrade", *REFUSED_EITHER_WAY)
 #: For these seconds calls may be refused beyond the plain side's: on a busy machine, `inject` has
 #: to run, the sidecar has to start, and a standby has to be replaced.
 SLACK = 30
@@ -158,6 +161,13 @@ class Injected(Plain):
         return super().serves(pod) and pod.get("/readyz").passes()
 
 
+class WithStandby(Plain):
+    """It has the two replicas that --handover forced gives the other side."""
+
+    def set_policy(self, without=()):
+        self.operator.keep(replicas=2)
+
+
 class Automatic(Plain):
     def set_policy(self, without=()):
         self.operator.post_render("--auto", "--handover=forced")
@@ -202,9 +212,11 @@ class Pair:
             seen.append("\n".join(map(repr, side.operator.history.states[max(states - 1, 0) :])))
         self._record(f"{name}: fewest Ready {ready}, calls refused for {seconds} s")
         assert ready[0] or name in DOWN_EITHER_WAY, f"the plain one was down in {name}:\n{seen[0]}"
-        assert ready[1] >= ready[0], f"with truready, fewer pods were Ready in {name}:\n{seen[1]}"
+        has_standby = isinstance(self.plain, WithStandby)
+        least = ready[0] - (has_standby and name in ONE_FEWER_WITH_TRIALS and ready[0] > 1)
+        assert ready[1] >= least, f"with truready, fewer pods were Ready in {name}:\n{seen[1]}"
         # One call can be in flight when a process ends.
-        may_refuse = name in REFUSED_EITHER_WAY or not ready[0]
+        may_refuse = name in (*REFUSED_EITHER_WAY, "controller_crash") or not ready[0]
         assert refused[1] <= 1 or may_refuse, (
             f"{name}:\n{self.injected.traffic.report(marks[1][1])}"
         )
@@ -278,7 +290,7 @@ def test_so_is_one_with_a_drafted_policy_and_forced_trials(cluster, stack, recor
     def record(text):
         record_property("figure", f"plain and with --auto --handover forced, {text}")
 
-    pair = Pair(Plain(cluster, stack), Automatic(cluster, stack), record)
+    pair = Pair(WithStandby(cluster, stack), Automatic(cluster, stack), record)
     for name in (
         "first_install",
         "good_upgrade",

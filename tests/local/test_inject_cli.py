@@ -85,11 +85,11 @@ def test_one_line_is_printed_for_each_workload():
     done = run(TRUREADY, "inject", "--auto", "--handover=forced", IMAGE, "-n", "ns", input=text)
     assert done.stderr.splitlines() == [
         "truready: deployment/loom-hook: left as it is, since nothing shows that it is a "
-        "controller.",
-        "truready: deployment/loom: checks Lease and permissions; looks in the running pod for its "
-        "queues and objects; gives each release a forced trial; releases the Lease early. Sets "
-        "minReadySeconds: 30. Each revision reads its own copy of loom. Give a rollout a timeout "
-        "of 7m.",
+        "controller; if it is one, name it with --workload.",
+        "truready: deployment/loom: the sidecar checks Lease and permissions. It looks in the "
+        "running pod for its queues and objects. It gives each release a forced trial. It frees "
+        "the Lease as soon as a leader has died. truready sets minReadySeconds: 30. Each revision "
+        "reads its own copy of loom. Give your deployment tool a timeout of 7m or more.",
     ]
 
 

@@ -245,8 +245,8 @@ class LeaseView:
         elif writes and self._is_strangers and not self._pod.host_network:
             reason = (
                 f"{self._subject} is held by {self.holder}, which names no pod of this workload, "
-                "so nothing is written to it; if it does name one, give --policy a lease check with "
-                'a `holder`, as in "{pod}-*"'
+                "so nothing is written to it; if it does name one, give --policy a lease check "
+                'with a `holder`, as in "{pod}-*"'
             )
             yield Failure("HolderUnknown", one_line(reason))
         if writes and self.meta.strategy:
