@@ -64,7 +64,7 @@ def test_a_failed_trial_is_reported_once_the_old_revision_has_stayed_available()
     verifier = Verifier(None)
     for now, ready in enumerate([False, True, False, True, True]):
         obstacle = verifier.obstacle(report(pod("good", "proven", ready), FAILED), now)
-        assert "failed its trial: it exited; it is not yet safe to push" in obstacle
+        assert "failed its trial: it exited; waiting until the old pods are safe" in obstacle
     with pytest.raises(ReleaseFailed, match=r"failed its trial: it exited$"):
         verifier.obstacle(report(pod("good", "proven"), FAILED), 5)
 
@@ -122,7 +122,7 @@ def test_settle_replaces_only_the_time_that_a_leader_must_last(settle, found, is
 
 
 @pytest.mark.parametrize(
-    ("settle", "well_for", "passes"), [(None, 19, 0), (None, 40, 1), (60, 40, 0)]
+    ("settle", "well_for", "passes"), [(None, 14, 0), (None, 15, 1), (60, 40, 0)]
 )
 def test_a_leader_that_has_lasted_the_shortest_time_passes_if_the_time_runs_out(
     settle, well_for, passes

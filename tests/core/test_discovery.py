@@ -70,7 +70,10 @@ def test_it_lets_go_of_the_first_lease_of_several_and_says_that_there_is_no_tria
     assert (bench.look({"a": OLD}), bench.mark) == ("a", MarkLease("a", "op"))
     assert bench.look({"a": OLD, "b": OLD}, marked=["a"]) == "SeveralLeases"
     assert (bench.ready, bench.mark) == (True, MarkLease("a", None))
-    assert "there is no trial; name one of a, b" in bench.warnings["SeveralLeases"]
+    assert (
+        "no trial; give --policy a lease check that names one of a, b"
+        in bench.warnings["SeveralLeases"]
+    )
 
 
 def test_it_keeps_a_released_lease_and_moves_on_from_a_renamed_one():

@@ -175,7 +175,7 @@ def test_where_a_second_pod_may_not_fit_the_replicas_and_the_strategy_are_kept(d
 
 def test_only_a_controller_that_elects_is_advised_to_surge():
     said = Injected(sample("recreate-advice")).said
-    assert "nothing stops a bad release: with Recreate" in said
+    assert "Nothing stops a bad release: with Recreate" in said
     assert "maxSurge" not in said
     electing = Injected(app(ON, strategy={"type": "Recreate"}), *EVERYWHERE)
     assert ("maxSurge: 1" in electing.said, electing.lease.handover) == (True, None)
@@ -259,4 +259,8 @@ def test_without_rbac_in_the_input_the_user_must_name_the_lease():
 
     found = Injected(source, policy="checks: [lease: lock]")
     assert (found.lease.lease, found.lease.namespace) == ("lock", "kube-system")
-    assert (found.lease.handover, found.replicas, "no trial" in found.said) == ("forced", 2, False)
+    assert (found.lease.handover, found.replicas, "not be tried" in found.said) == (
+        "forced",
+        2,
+        False,
+    )

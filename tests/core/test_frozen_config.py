@@ -161,4 +161,4 @@ def test_the_injector_says_that_config_stays_live():
     pod["metadata"]["annotations"] = {"truready.dev/policy": FORCED}
     answer = review({"image": "sidecar"}, pod)
     assert "/spec/volumes/0" not in base64.b64decode(answer["patch"]).decode()
-    assert "the ConfigMap c stays live" in answer["warnings"][0]
+    assert "the ConfigMap c is shared by all revisions" in answer["warnings"][0]

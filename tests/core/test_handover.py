@@ -221,8 +221,13 @@ def test_a_pod_whose_eviction_is_called_off_is_tried_again():
 @pytest.mark.parametrize(
     ("holder", "strategy", "warning", "says"),
     [
-        ("5f0c7d1e-2b1a-4c3d-9e8f-0a1b2c3d4e5f", "", "HolderUnknown", "set `holder`"),
-        (f"{OLD[:-2]}-suffix", "", "HolderUnknown", "set `holder`"),
+        (
+            "5f0c7d1e-2b1a-4c3d-9e8f-0a1b2c3d4e5f",
+            "",
+            "HolderUnknown",
+            "a lease check with a `holder`",
+        ),
+        (f"{OLD[:-2]}-suffix", "", "HolderUnknown", "a lease check with a `holder`"),
         (OLD, "OldestEmulationVersion", "LeaseCoordinated", "the API server chooses"),
     ],
 )

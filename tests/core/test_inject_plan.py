@@ -133,7 +133,12 @@ def rolling(replicas, unavailable):
             {"http_port": 2000, "grpc_port": 2001},
             "no handover on the host network",
         ),
-        (workload(container={"ports": PORTS}), HTTP, {"http_port": 8081}, "8081 is taken"),
+        (
+            workload(container={"ports": PORTS}),
+            HTTP,
+            {"http_port": 8081},
+            "already uses the port 8081",
+        ),
         (workload(), HTTP, {"http_port": 80}, "--http-port: .* 1024"),
         (workload(), lease(require="leader"), {}, "would deadlock"),
         (rolling(2, 1), lease(require="leader"), {}, "would deadlock"),
@@ -291,7 +296,7 @@ SURGE = "maxUnavailable: 0 and maxSurge: 1"
 def test_a_rollout_that_keeps_no_old_pod_protects_nothing(source, advice):
     def line(policy, **flags):
         injected_pod(source, policy, said := [], **flags)
-        return said[0].partition("nothing stops a bad release: ")[2]
+        return said[0].partition("Nothing stops a bad release: ")[2]
 
     assert bool(line(HTTP)) == bool(line(lease(handover="cooperative"))) == bool(advice)
     assert (advice or "") in line(lease())

@@ -258,5 +258,5 @@ def test_the_plugin_fetches_what_the_lock_names_and_keeps_a_dollar(tmp_path, sta
 
 def test_saved_output_holds_no_copy_of_the_config(tmp_path):
     said = write(tmp_path, WIDGETS, "--output=kustomize", "--freeze-config").stderr
-    assert "the ConfigMap widgets stays live" in said
+    assert "The ConfigMap widgets is shared by all revisions" in said
     assert "leaderElection" not in (tmp_path / "truready/kustomization.yaml").read_text()

@@ -266,6 +266,8 @@ class Scene:
         if code:
             self.operator.assert_held_back(self.new, self.old)
         if code and not self.row.breaks_old:
+            # A failure that has no control is final while the release still leads.
+            eventually(lambda: self.old in self.operator.holder(), every=0.5)
             self.operator.assert_working(self.old)
             self._remove_probe_widgets()
             trials.wait_until_available(self.operator, self.old)

@@ -195,7 +195,8 @@ class Injection:
                 waits = rollout.outlast_kubelet_restart(order.patch, seconds)
                 summary.changes += waits
                 # Without a trial, a bad release's pods would serve a larger share of the calls.
-                if waits and has_trial:
+                # Saved output must also fit a later chart that has the strategy Recreate.
+                if waits and has_trial and not self._request.is_saved:
                     summary.changes += rollout.start_together(order.patch, workload["spec"])
             if order.may_work_twice:
                 summary.gaps.append(_overlap(order, policy))
