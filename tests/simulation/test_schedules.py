@@ -8,6 +8,7 @@ from tests.simulation.schedule import Broken, Schedule
 from tests.simulation.seeds import ROLLOUTS
 from truready.core.election import trial
 from truready.core.election.handover import Handover
+from truready.core.election.holding import Bars
 from truready.core.election.trial import Confirming, Initializing
 from truready_controller._candidate import Candidate
 from truready_controller.kube.holds import Holds
@@ -49,7 +50,12 @@ _WITHOUT_VOIDS = trial.TRANSITIONS | {
         (Handover, "failure", None, "is Ready unproven"),
         (Holds, "left", lambda *_: 9999, "no steady leader"),
         (trial, "TRANSITIONS", _WITHOUT_VOIDS, "a good revision has failed"),
-        (Handover, "_must_stay_out", lambda self: self.record.failed, "though a check of it fails"),
+        (
+            Bars,
+            "_must_stay_out",
+            lambda self, _: self._seen.record.failed,
+            "though a check of it fails",
+        ),
         (trial, "TRANSITIONS", _WITHOUT_PROBATION, "bad|unproven"),
     ],
     ids=[
