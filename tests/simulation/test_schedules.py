@@ -69,6 +69,8 @@ _WITHOUT_VOIDS = trial.TRANSITIONS | {
 )
 def test_a_broken_rule_is_found(monkeypatch, owner, name, flawed, finding):
     monkeypatch.setattr(owner, name, flawed)
+    if flawed is _WITHOUT_VOIDS:  # a leader that could not renew in an outage is excused too
+        monkeypatch.setattr(trial, "_was_starved", lambda *_: False)
 
     def search():
         for seed in range(ROLLOUTS):

@@ -7,7 +7,10 @@ from tests.simulation.schedule import Broken
 from tests.simulation.twins import compare
 from truready.core import pod as pod_module
 from truready.core.election.handover import Handover
+from truready.core.election.holding import Bars, Reservation
 from truready.core.election.lease import LeaseView
+from truready.core.election.observations import Observations
+from truready.core.election.proof import Proof
 from truready.core.election.trial import Signal
 
 SEEDS = 8
@@ -227,9 +230,9 @@ def _deleted(pod):
     return "deletionTimestamp" in pod["metadata"]
 
 
-def _void_at_once(self, unread_since, _now):
-    if unread_since is not None:
-        self._signals.add(Signal.INTERRUPTED)
+def _void_at_once(self, *_):
+    if self.lease.unread_since is not None:
+        self.signals.add(Signal.INTERRUPTED)
 
 
 _UNLESS_PROVEN = property(lambda self: not self.record.proven)
@@ -238,21 +241,21 @@ _UNLESS_PROVEN = property(lambda self: not self.record.proven)
 @pytest.mark.parametrize(
     ("owner", "name", "flawed", "story"),
     [
-        (Handover, "needs_proof", _UNLESS_PROVEN, after_recreate_the_leader_crashes_once),
-        (Handover, "needs_proof", _UNLESS_PROVEN, a_bad_release_soon_after_the_install_and_one_503),
+        (Proof, "is_needed", _UNLESS_PROVEN, after_recreate_the_leader_crashes_once),
+        (Proof, "is_needed", _UNLESS_PROVEN, a_bad_release_soon_after_the_install_and_one_503),
         (LeaseView, "is_unusable", False, holders_name_no_pod),
-        (Handover, "_see_gap", _void_at_once, single_requests_fail_all_through_a_trial),
+        (Observations, "_see_gap", _void_at_once, single_requests_fail_all_through_a_trial),
         (Handover, "is_deciding", False, a_release_panics_on_winning),
         (
-            Handover,
+            Bars,
             "_must_stay_out",
-            lambda _: False,
+            lambda *_: False,
             the_api_is_away_for_two_minutes_after_a_failure,
         ),
-        (Handover, "_has_crashed_unseen", lambda _: False, the_sidecar_is_killed_in_a_bad_trial),
+        (Observations, "has_crashed_on_trial", False, the_sidecar_is_killed_in_a_bad_trial),
         (pod_module, "_leaves", _deleted, the_node_evicts_the_pod_on_trial),
-        (Handover, "_notice_a_pause", lambda *_: None, the_pod_on_trial_is_paused),
-        (Handover, "_unrestarted_old_pod", "", the_old_leader_comes_back_broken),
+        (Observations, "_notice_a_pause", lambda *_: None, the_pod_on_trial_is_paused),
+        (Reservation, "_unrestarted_old_pod", "", the_old_leader_comes_back_broken),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -73,9 +73,7 @@ class Observations:
 
     def advance(self, health: Health, now: float, state: State) -> None:
         """Note the time and the checks' results, after a batch of events."""
-        # On trial something is heard each second, unless this process did not run.
-        if isinstance(state, OnTrial) and now - self.now > self.lease.duration:
-            self.signals.add(Signal.INTERRUPTED)
+        self._notice_a_pause(now, state)
         self.now, self.health = now, self._with_own_probe(health)
 
     @property
@@ -138,6 +136,11 @@ class Observations:
         # This pod's own renewals show until when the API was there.
         start = self.lease.written_at if holder_in(state) else unread_since
         if now - start > _RENEW_DEADLINE * self.lease.duration:
+            self.signals.add(Signal.INTERRUPTED)
+
+    def _notice_a_pause(self, now: float, state: State) -> None:
+        """Interrupt a trial if this process did not run. On trial, it hears news each second."""
+        if isinstance(state, OnTrial) and now - self.now > self.lease.duration:
             self.signals.add(Signal.INTERRUPTED)
 
     def _with_own_probe(self, health: Health) -> Health:
