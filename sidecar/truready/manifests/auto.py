@@ -30,6 +30,7 @@ from truready.manifests.pod_facts import is_for_windows
 from truready.manifests.text.stream import Manifest, Stream
 from truready.manifests.text.tree import ManifestError
 from truready.policy.load import Overlay, load_overlay, load_policy
+from truready_controller.text import one_line
 
 #: On the host network, each workload gets one of this many pairs of ports.
 _FIRST_HOST_PORT, _HOST_PORTS = 15500, 250
@@ -64,11 +65,11 @@ def draft(streams: Sequence[Stream], request: Request, auto: Auto) -> str:
         labels = [label_of(each.manifest) for each in found] or [label_of(m) for _, m in everything]
         hint = f"; choose one of {', '.join(labels)} with --workload" if labels else ""
         raise InputError(f"the input has {len(found) or 'no'} controllers{hint}")
-    drafter.unmatched()
+    warnings = drafter.unmatched()
     if not found[0].draft.checks:
         raise InputError(f"{label_of(found[0].manifest)}: {_NOTHING}")
     load_policy((text := found[0].draft.text()).encode(), "the draft")
-    return text
+    return text + "".join(f"# Warning: {one_line(warning)}\n" for warning in warnings)
 
 
 def inject(streams: Sequence[Stream], request: Request, auto: Auto) -> Injection:

@@ -96,6 +96,15 @@ def failed_trial_of(pod: Json) -> str:
     return ""
 
 
+def rollout_state_of(rollout: Json, newest: list[Json]) -> str:
+    """Return a rollout's state as people are shown it. `newest` has the pods of its revision.
+
+    Kubernetes calls a rollout stalled only at its deadline, long after its trial has failed.
+    """
+    has_failed = rollout["state"] == "under way" and any(map(failed_trial_of, newest))
+    return "failed" if has_failed else str(rollout["state"])
+
+
 def comparison_of(pod: Json) -> JudgeStatus | None:
     return status.get("comparison") if (status := status_of(pod)) else None
 

@@ -16,8 +16,10 @@ from truready.operate.pods import (
     judgement_of,
     leads,
     mode_of,
+    newest_pods,
     notes_of,
     restarts_as_planned,
+    rollout_state_of,
     standing_of,
     status_of,
     troubles_of,
@@ -58,6 +60,10 @@ def render(report: Json, now: datetime, width: int) -> str:
         lines += ["", _revision(revision, pods, report["rollout"])]
         for pod in pods:
             lines += _pod(pod, report, now, width)
+        is_newest = (report["rollout"] or {}).get("revision") in (None, revision)
+        judged = [found for found in map(judgement_of, pods) if found and found["signals"]]
+        if is_newest and judged:  # the pod that had the trial knows the most
+            lines += _comparison(max(judged, key=lambda found: len(found["rows"])))
     lines += [""] * bool(report.get("coverage"))
     for title, text in lines_of(report.get("coverage")):
         first, *rest = textwrap.wrap(text, width - 10, break_on_hyphens=False)
@@ -67,9 +73,10 @@ def render(report: Json, now: datetime, width: int) -> str:
 
 def _summary(report: Json) -> Iterator[str]:
     if rollout := report["rollout"]:
-        colour = {"complete": "green", "stalled": "red"}.get(rollout["state"], "yellow")
+        state = rollout_state_of(rollout, newest_pods(report))
+        colour = {"complete": "green", "under way": "yellow"}.get(state, "red")
         counts = "{updated} of {wanted} updated, {available} available".format(**rollout)
-        yield f"Rollout   {style(rollout['state'], colour)}: {counts}"
+        yield f"Rollout   {style(state, colour)}: {counts}"
         if rollout["failure"]:
             yield f"          {rollout['failure']}"
     views = [
@@ -165,9 +172,6 @@ def _pod(pod: Json, report: Json, now: datetime, width: int) -> Iterator[str]:
     if status := status_of(pod):
         yield from (f"    {style('!', 'yellow')} {text}" for text in status["warnings"])
         yield from _timeline(status["phases"], now)
-    is_newest = (report["rollout"] or {}).get("revision") in (None, pod["revision"])
-    if is_newest and (judgement := judgement_of(pod)) and judgement["signals"]:
-        yield from _comparison(judgement)
     for log in pod.get("logs", []):
         when = ", before it exited" if log["exited"] else ""
         yield f"    the end of the log of {log['container']}{when}:"

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from truready.core.election.record import VERIFIED_CODE
+from truready.core.judge.result import NO_NEW_WORK
 from truready.core.judgement import Ruling
 from truready.core.settling import WITHOUT_A_LEASE
 from truready.errors import InputError
@@ -314,6 +315,7 @@ async def follow(
         if passed and (not obstacle or waited >= timeout):
             notes = list(dict.fromkeys(note for pod in report["pods"] for note in notes_of(pod)))
             notes += [f"the timeout came before a result; {obstacle}"] if obstacle else []
+            notes += _how_to_verify(passed, report)
             return Conclusion(True, f"{target} {passed}", notes, report, passed.is_verified)
         if waited >= timeout and cannot_tell:
             raise InputError(f"cannot tell whether {target} works: {obstacle}")
@@ -323,6 +325,15 @@ async def follow(
         if line := stages.news(reading, obstacle, time.monotonic()):
             show(line)
         await asyncio.sleep(_PERIOD)
+
+
+def _how_to_verify(passed: Pass, report: Json) -> list[str]:
+    """Return a note on canaries, if one would have given this release's trial some work."""
+    pods = newest_pods(report)
+    has_canary = any(check["kind"] == "canary" for pod in pods for check in checks_of(pod))
+    if NO_NEW_WORK not in passed.reason or has_canary or not any(map(handover_of, pods)):
+        return []
+    return ["to verify releases on an idle cluster, pass --canary FILE with an object to try"]
 
 
 async def _read(api: CommandApi, target: Target, seconds_left: float) -> Json:

@@ -13,6 +13,7 @@ from truready.core.settling import Queues, Settling
 
 UNREAD = "it has not yet been compared with the old revision"
 
+NO_NEW_WORK = "no new work was seen"
 _LEADER = "leader"
 _MUST_LAST = "it must stay well for"
 #: A new pod's webhook may answer badly while its caches fill.
@@ -121,9 +122,7 @@ def summed_up(found: Sequence[Observation]) -> tuple[Ruling, str]:
     if all(each.signal == _LEADER for each in found):
         return Ruling.UNVERIFIED, "its checks pass, but none of them shows its work"
     is_idle = not any(each.signal == "new work" for each in found)
-    return Ruling.UNVERIFIED, _joined(
-        [*doubts, *["no new work was seen"] * is_idle, *blind, *passed]
-    )
+    return Ruling.UNVERIFIED, _joined([*doubts, *[NO_NEW_WORK] * is_idle, *blind, *passed])
 
 
 def _weighed(observation: Observation, seconds: float, excused: Collection[str]) -> Observation:

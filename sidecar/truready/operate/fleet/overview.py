@@ -25,6 +25,7 @@ from truready.operate.pods import (
     leads,
     mode_of,
     problem_of,
+    rollout_state_of,
     status_of,
     version_of,
     warnings_of,
@@ -74,7 +75,7 @@ def row(workload: Workload, injectors: Injectors) -> Json:
         "ready": sum(pod["ready"] for pod in pods),
         "wanted": rollout["wanted"],
         "leader": next((pod["name"] for pod in pods if leads(pod)), None),
-        "rollout": "failed" if _has_failed(pods, rollout) else rollout["state"],
+        "rollout": rollout_state_of(rollout, pods),
         "reason": next(filter(None, reasons), ""),
         "flags": list(flags),
         "unanswered": [pod["name"] for pod in pods if pod["unknownCode"] not in ("", NO_SIDECAR)],
@@ -125,14 +126,6 @@ def _cells(row: Json) -> tuple[str, ...]:
     ready = f"{row['ready']}/{row['wanted']}"
     cells = (row["namespace"], row["workload"], mode, version, ready, row["leader"], row["rollout"])
     return *(cell or "-" for cell in cells), row["reason"]
-
-
-def _has_failed(pods: list[Json], rollout: Json) -> bool:
-    """Return whether a rollout that is still under way has failed its trial.
-
-    Kubernetes calls a rollout stalled only at its deadline.
-    """
-    return any(map(failed_trial_of, pods)) and rollout["state"] == "under way"
 
 
 def _flags(workload: Workload, injectors: Injectors) -> Iterator[tuple[str, str]]:
