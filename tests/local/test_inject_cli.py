@@ -31,6 +31,12 @@ def test_several_files_become_one_stream(tmp_path, policy):
     assert kinds == ["Deployment", "Secret", "Role", "RoleBinding"]
 
 
+def test_a_draft_warns_of_a_drop_that_names_no_check(tmp_path):
+    (tmp_path / "changes.yaml").write_text("checks: [{name: queue, drop: true}]")
+    text = run(TRUREADY, "draft", f"--policy={tmp_path / 'changes.yaml'}", input=APP).stdout
+    assert "# Warning: --policy names the check queue, which no draft has; the nearest is" in text
+
+
 def test_it_follows_kustomize_and_comes_back_after_it(tmp_path, policy):
     def build(text):
         (tmp_path / "app.yaml").write_text(text)
