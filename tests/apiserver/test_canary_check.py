@@ -157,7 +157,7 @@ def test_it_waits_for_the_canary_of_another_pod(space, rival, granted_sidecar):
     space.create("ConfigMap", other, metadata=made)
     with renewing(space, "old_1"):
         car = granted_sidecar(policy, "--revision=new01")
-        eventually(lambda: "it waits for its turn" in car.get("/readyz").text)
+        eventually(lambda: "how the old revision handles" in car.get("/readyz").text)
         throughout(3, lambda: canaries(space) == {other})
         space.delete("ConfigMap", other)
         handle(space)

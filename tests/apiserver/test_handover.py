@@ -104,7 +104,9 @@ def test_without_the_fence_a_forced_pod_does_not_ask(space, candidate):
     policy = "checks: [{lease: lock, handover: forced}]"
     space.apply(*(item for item in printed(space, policy) if item["kind"].startswith("Role")))
     candidate(policy).never_ready("is not in force; apply `truready rbac`")
-    assert set(annotations(space)) == {"truready.dev/format", "truready.dev/revisions"}
+    assert set(annotations(space)) == {
+        f"truready.dev/{key}" for key in ("format", "revisions", "rollouts")
+    }
 
 
 def test_a_missing_permission_is_named(space, candidate):

@@ -1,6 +1,7 @@
 """`truready helm` fits what it adds to the user's rights, and to what the cluster has."""
 
 import json
+import re
 
 import pytest
 import yaml
@@ -51,7 +52,10 @@ def test_a_namespaces_admin_gets_all_that_they_may_grant(space, tmp_path, major)
     assert (done.returncode, len(chart.history())) == (2, 3)
     assert "--handover forced needs a ValidatingAdmissionPolicy" in done.stderr
     shown = chart.truready("template", "op", chart.folder, "--handover=forced", "--dry-run=server")
-    assert (shown.returncode, "warning: --handover forced needs" in shown.stderr) == (0, True)
+    assert "warning: --handover forced needs" in shown.stderr
+    # On the server, Helm 4 itself reads each object of the release, which this user may not do.
+    is_helms_refusal = major == 4 and re.search("(?m)^Error: .*is forbidden", shown.stderr)
+    assert shown.returncode == 0 or is_helms_refusal, shown.stderr
 
 
 @pytest.mark.parametrize("major", [3, 4])

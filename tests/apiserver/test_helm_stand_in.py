@@ -151,6 +151,8 @@ def test_the_program_truready_helm_can_be_linked_as_helm(chart, tmp_path):
 def test_it_says_how_long_it_should_take(space, tmp_path):
     chart = Chart(space, tmp_path)
     said = chart.one_command("--timeout=1s", ours=["--handover=forced"]).stderr
+    assert "a good release should take about 1 minute" in said, "an install has no trial"
+    said = chart.one_command("--timeout=1s", "--set=arg=b", ours=["--handover=forced"]).stderr
     assert "a good release should take 1 to 4 minutes" in said
     assert "--timeout is only 1s, so a good release may fail; give it 4m or more" in said
 

@@ -125,4 +125,5 @@ def test_each_reads_the_others_record(release, cluster, sidecar, stack, tmp_path
             good.passes()
             bad.fails_with("failed its trial", reason)
         kept = [(e.revision, e.standing, e.reason) for e in entries_of(workload.annotations())]
-        assert kept == [("good1", "proven", proof), ("bad02", "failed", reason)]
+        # Either sidecar may be the last to add its rollout's number, which moves its entry.
+        assert sorted(kept) == [("bad02", "failed", reason), ("good1", "proven", proof)]

@@ -161,3 +161,10 @@ def test_a_leader_with_no_trial_must_last(name):
     lead("me_1", 15)
     UPSETS[name](bench)
     assert (lead(holder, 19), lead(holder, 2)) == ("watching", "unverified")
+
+
+def test_with_no_election_the_watch_begins_when_the_sidecar_does():
+    """A monotonic clock does not start at zero, and here no check has to pass first."""
+    bench = Bench("checks: [objects: tasks.example.com/v1]")
+    bench.post(events.WorkloadSeen(Workload("")))
+    assert bench.evaluator.judge.well_since == bench.now

@@ -80,7 +80,6 @@ def test_the_walkthrough(space, stack, tmp_path):
     assert terminal.type(release) == 1
     (new,) = {pod.revision for pod in operator.pods()} - {old}
     operator.assert_working(old)
-    operator.wait_for_stall()
     eventually(
         lambda: all(pod.containers["manager"]["ready"] for pod in operator.pods(new)), every=0.5
     )

@@ -70,7 +70,8 @@ class Chart:
     @contextlib.contextmanager
     def started(self, *flags):
         """Yield the process of an upgrade, which has a process group of its own."""
-        command = [TRUREADY, "helm", *self.flags, "--image=a", *self._upgrade, *flags]
+        command = ["env", "--default-signal=HUP"]  # the tests may be running under nohup
+        command += [TRUREADY, "helm", *self.flags, "--image=a", *self._upgrade, *flags]
         pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
         with subprocess.Popen(command, env=self.env, start_new_session=True, **pipes) as process:
             try:

@@ -60,10 +60,13 @@ class Evaluator:
         self._times = TrialTimes(policy) if policy.lease else None
         #: How often the controller is known to have ended, and when kubelet last saw that.
         self._ends, self._exited = 0, -math.inf
+        #: The first verdict is made with no time at hand, so the judge must not start its clocks.
+        self._knows_the_time = False
         self.verdict = self._conclude(0.0)
 
     def observe(self, batch: Iterable[Event], now: float) -> Verdict:
         """Take events that happened together. `now` is from a monotonic clock."""
+        self._knows_the_time = True
         changes = [
             self._take(event, now) | bool(self.judge and self.judge.take(event, now))
             for event in batch
@@ -238,7 +241,7 @@ class Evaluator:
             for tracker in self._trackers.values():
                 tracker.open_gate()
         results = {name: tracker.result for name, tracker in self._trackers.items()}
-        if judge := self.judge:
+        if judge := self.judge if self._knows_the_time else None:
             judge.advance(situation := self._situation(), now)
         if self.leadership:
             results |= self.leadership.advance(

@@ -126,7 +126,7 @@ class Turns:
         if any(name not in seen.old_pods_lack for name in self._serving):
             return _awaiting("it first checks that the old pods still serve the webhooks")
         if not seen.health.advice.is_prepared:
-            return _awaiting("it first notes how the old revision has left the objects")
+            return _awaiting("it first notes how the old revision handles its objects")
         return None
 
     @property
