@@ -69,6 +69,12 @@ def test_a_failed_trial_is_reported_once_the_old_revision_has_stayed_available()
         verifier.obstacle(report(pod("good", "proven"), FAILED), 5)
 
 
+def test_the_failure_quotes_the_log_of_the_pod_that_had_the_trial():
+    tried = FAILED | {"name": "new-b", "cause": "panic: no plugin"}
+    with pytest.raises(ReleaseFailed, match="it exited; its log says: panic: no plugin"):
+        Verifier(None, rolls_back=True).obstacle(report(pod("good", "proven"), FAILED, tried), 0)
+
+
 @pytest.mark.parametrize(("standing", "warns"), [(None, True), ("unproven", False)])
 def test_a_notready_leader_is_a_warning_without_a_handover(standing, warns):
     advice = advise(report(pod("good"), pod("new", standing, ready=False, role="leader")))

@@ -12,9 +12,13 @@ _SILENT = (UNCONFIRMED_CODE, "WebhookUncompared")
 
 
 def newest_pods(report: Json) -> list[Json]:
-    """Return the pods of the revision that is being rolled out, or all if that is not known."""
+    """Return the pods of the revision that is being rolled out, or all if that is not known.
+
+    Only one of them has had the trial, so a pod whose log may tell of a failure comes first.
+    """
     newest = report["rollout"]["revision"]
-    return [p for p in report["pods"] if newest in (None, p["revision"]) and not p["leaving"]]
+    pods = [p for p in report["pods"] if newest in (None, p["revision"]) and not p["leaving"]]
+    return sorted(pods, key=lambda pod: (not pod.get("cause"), -pod.get("restarts", 0)))
 
 
 def status_of(pod: Json) -> Status | None:
