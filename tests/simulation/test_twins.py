@@ -6,6 +6,7 @@ from tests.simulation.pods import OPAQUE, UNIQUE
 from tests.simulation.schedule import Broken
 from tests.simulation.twins import compare
 from truready.core import pod as pod_module
+from truready.core.election import trial
 from truready.core.election.handover import Handover
 from truready.core.election.holding import Bars, Reservation
 from truready.core.election.lease import LeaseView
@@ -261,6 +262,8 @@ _UNLESS_PROVEN = property(lambda self: not self.record.proven)
 )
 def test_the_loss_of_a_rule_is_found(monkeypatch, owner, name, flawed, story):
     monkeypatch.setattr(owner, name, flawed)
+    if story is the_pod_on_trial_is_paused:  # a leader that could not renew is excused too
+        monkeypatch.setattr(trial, "_was_starved", lambda *_: False)
 
     def search():
         for seed in range(60):
