@@ -8,7 +8,6 @@ from tests.support.bulk import create_many
 from tests.support.rollout import owned_by
 from tests.support.task_controller import POD_TASK
 from tests.support.waiting import eventually
-from truready.core.judge.baselines import CONFIG_MAP
 
 
 def test_peak_memory(space, granted_sidecar, record_property):
@@ -45,10 +44,9 @@ def test_peak_memory_of_a_comparison(space, granted_sidecar, record_property):
             )
         check = f"{{objects: tasks.{space.group}/v1, owns: [configmaps/v1]}}"
         car = granted_sidecar(f"checks: [{check}]", f"--revision=r{count}")
-        eventually(
-            lambda count=count: f"r{count}" in str(space.get("ConfigMap", CONFIG_MAP)), every=1
-        )
-        assert car.get("/status").json()["comparison"]["rows"][0]["new"] == "250"
+        _wait_for_result(car)
+        rows = car.get("/status").json()["comparison"]["rows"]
+        assert [row["new"] for row in rows] == ["750", "250"], "the children, and their owners"
         peaks[count] = _peak(car)
     record_property("figure", _figure("a comparison", peaks))
 
@@ -68,12 +66,19 @@ def test_peak_memory_beside_large_objects(space, granted_sidecar, record_propert
             space, "Task", ({"metadata": {"name": f"t{n}"}, "spec": spec} for n in range(count))
         )
         car = granted_sidecar(f"checks: [objects: tasks.{space.group}/v1]", f"--revision=r{count}")
-        eventually(lambda n=count: f"r{n}" in str(space.get("ConfigMap", CONFIG_MAP)), every=1)
+        _wait_for_result(car)
         rows = car.get("/status").json()["comparison"]["rows"]
         assert [row["new"] for row in rows] == ["50"] * bool(count)
         peaks[count] = _peak(car)
     figure = f"peak memory: {peaks[50]:.1f} MiB with 50 objects of 600 KB, {peaks[0]:.1f} with none"
     record_property("figure", f"{figure}, a ratio of {peaks[50] / peaks[0]:.2f}")
+
+
+def _wait_for_result(car):
+    def has_result():
+        return car.get("/status").json()["comparison"]["result"] != "watching"
+
+    eventually(has_result, timeout=240, every=1)
 
 
 def _peak(car):
