@@ -29,6 +29,15 @@ def target_of(*kinds: str) -> Callable[[str], Target]:
     return parse
 
 
+output_flag = click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="Print text for people, or JSON for programs.",
+)
+
+
 def kubectl_flags(command: Callable[..., Any]) -> Callable[..., Any]:
     for flag in (
         click.option(

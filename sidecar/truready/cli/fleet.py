@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from truready.cli.arguments import examples, kubectl_flags, target_of
+from truready.cli.arguments import examples, kubectl_flags, output_flag, target_of
 from truready.operate.target import WORKLOADS, Access, Target
 from truready_controller.durations import parse_duration
 
@@ -52,13 +52,7 @@ def _span(text: str) -> float:
 
 @click.command(epilog=examples("status -A", "status -n ops -o json"))
 @_everywhere
-@click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["text", "json"]),
-    default="text",
-    help="Print text for people, or JSON for programs.",
-)
+@output_flag
 @kubectl_flags
 def status(everywhere: bool, output: str, **access: Any) -> None:
     """Show one row for each protected workload."""

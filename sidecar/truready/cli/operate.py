@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from truready.cli.arguments import examples, kubectl_flags, target_of
+from truready.cli.arguments import examples, kubectl_flags, output_flag, target_of
 from truready.cli.streams import crds_flag, files_argument, read_streams, workloads_flag
 from truready.operate.preflight.finding import CODES
 from truready.operate.target import WORKLOADS, Access, Target
@@ -52,13 +52,7 @@ def allow_flag(codes: Sequence[str], what: str) -> Callable[[T], T]:
 @click.option(
     "--logs", is_flag=True, help="Also show the last log lines of each container that has failed."
 )
-@click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["text", "json"]),
-    default="text",
-    help="Print text for people, or JSON for programs.",
-)
+@output_flag
 @kubectl_flags
 def explain(
     target: Target | None, selector: str | None, output: str, watch: bool, logs: bool, **access: Any
@@ -102,13 +96,7 @@ def verify(target: Target, timeout: float, settle: float | None, **access: Any) 
 @workloads_flag
 @allow_flag(CODES, "this finding of preflight")
 @click.option("--strict", is_flag=True, help="Also exit 1 for a finding that only may hurt.")
-@click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["text", "json"]),
-    default="text",
-    help="Print text for people, or JSON for programs.",
-)
+@output_flag
 @kubectl_flags
 def preflight(
     files: Sequence[str],

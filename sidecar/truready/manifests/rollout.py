@@ -69,13 +69,12 @@ def start_together(patch: Patch, chart: Json) -> list[str]:
     have.
     """
     kind, spec = patch.result["kind"], patch.result["spec"]
-    if kind != "Deployment" or at(spec, ("strategy", "type")) == "Recreate":
+    if kind != "Deployment":
         return []
-    place, replicas = (*_rolling(kind), "maxSurge"), replicas_of(spec)
-    surge = at(spec, place)
+    place = (*_rolling(kind), "maxSurge")
     if at(chart, place) is not None and (replicas_of(chart) > 1 or not _share(at(chart, place), 1)):
         return []
-    if math.ceil(_share("25%" if surge is None else surge, replicas)) >= replicas:
+    if surge_of(spec) >= replicas_of(spec):
         return []
     patch.set(("spec", *place), "100%")
     return ["maxSurge: 100%"]

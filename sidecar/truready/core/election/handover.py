@@ -222,7 +222,7 @@ class Handover:
             may_write=seen.may_write,
             may_ask=self.turn.stage is Stage.READY,
             excluded=self.excluded,
-            crashed_unseen=not any(self._verdicts.values()) and seen.has_crashed_on_trial,
+            crashed_unseen=not self._reservation.has_had_trial and seen.has_crashed_on_trial,
             old_pods=self.proof.old_pods,
             has_replacement=bool(self._reservation.replacement),
             api_unhealthy=seen.api.was_unhealthy(seen.now),

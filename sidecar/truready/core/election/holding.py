@@ -89,11 +89,12 @@ class Reservation:
         self._seen, self._proof, self._mode = seen, proof, mode
         #: The pod that the reservation passes to when the trial has ended.
         self._successor = ""
-        self._has_had_trial = False
+        #: A trial of this pod has ended, with any verdict.
+        self.has_had_trial = False
 
     def advance(self, before: State, state: State, verdict: Verdict | None) -> None:
         """Choose the successor, when the trial has gone from the state `before` to `state`."""
-        self._has_had_trial |= bool(verdict)
+        self.has_had_trial |= bool(verdict)
         if verdict == "failed":
             self._successor = self._unrestarted_old_pod
         elif isinstance(before, Leaving) and self._seen.pod.leaving:
@@ -137,7 +138,7 @@ class Reservation:
         """
         seen, lease = self._seen, self._seen.lease
         if self._proof.is_needed:
-            return not (self._has_had_trial or is_failed)
+            return not (self.has_had_trial or is_failed)
         entries = map(seen.record.entry_of, lease.workload.newer if lease.workload else ())
         has_newer_failed = any(entry and entry.standing is Standing.FAILED for entry in entries)
         return has_newer_failed and lease.role is not Role.LEADER and not seen.pod.leaving
