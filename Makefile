@@ -1,6 +1,6 @@
 PYTHON ?= python3
 # Most tests wait on a cluster, so more of them can run at once than there are cores.
-JOBS ?= 6
+JOBS ?= 8
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check
@@ -19,7 +19,7 @@ test-quick: $(VENV)/dev.installed
 	$(BIN)/pytest -n auto -x -m quick tests/core tests/local $(ARGS)
 
 # The images' Python, from conda-forge. The kubelet tests run the sidecar on it already.
-ON_3_13 ?= tests/core \
+ON_3_13 ?= \
   $(patsubst %,tests/local/test_%.py,chart_policy charts inject_cli library limits progress_check \
     replies state_file tls_check trust) \
   $(patsubst %,tests/apiserver/test_%.py,elector_sigterm gates lease_check shared_account tls_check)

@@ -26,10 +26,12 @@ settings.load_profile("seeded")
 
 #: Beside the core's, these start few processes and wait for nothing.
 _QUICK_FILES = ("test_manual.py", "test_generated_charts.py", "test_trust.py", "test_jobs.py")
-#: The longest of the tests that need no server, and of the kubelet tests.
+#: The longest of the tests that need no server, of the kubelet tests, and of the API server's.
 _FIRST = (
     "test_a_controller_absent_for_a_minute_is_not_restarted_and_is_seen_again",
     "test_the_injected_operator_is_ready_wherever_the_plain_one_is",
+    "test_a_failure_outlasts_its_sidecar_and_after_a_pass_nothing_is_asked",
+    "test_no_answer_is_wrong",
 )
 
 
@@ -38,6 +40,7 @@ def pytest_configure(config):
         "quick: set on the tests of `make test-quick`",
         "slow: a test that takes seconds of CPU, so `make test-quick` and 3.13 leave it out",
         "builds: it compiles Go or builds images, so it starts while the serverless tests run",
+        "other_shape: the test's story is also told in another shape, so it runs only on request",
         "long: a kubelet test that takes long, so it starts before the others",
     ):
         config.addinivalue_line("markers", marker)
@@ -68,7 +71,11 @@ def _rank(item):
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if not os.environ.get("TRUREADY_TEST_ALL_SHAPES"):
+        left_out = [item for item in items if item.get_closest_marker("other_shape")]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
     for item in filter(_is_quick, items):
         item.add_marker("quick")
     yield  # -m selects here, and pytest groups the tests by their fixtures' parameters

@@ -10,6 +10,7 @@ from tests.support.injection import objects
 from tests.support.operating import kubectl, truready
 from tests.support.operator import Operator
 from tests.support.programs import TRUREADY
+from tests.support.shapes import other_shape
 from tests.support.traffic import Traffic
 from tests.support.workload import LEASE_WITH_TIME_TO_DRAIN, QUICK_ROLLOUT
 
@@ -86,8 +87,10 @@ class ByKustomize(ByHelm):
         return yaml.safe_dump_all(found)
 
 
-@pytest.mark.parametrize("tool", [ByHelm, ByKustomize])
-def test_good_upgrades_roll_out_and_bad_ones_stall(space, stack, tmp_path, tool):
+@pytest.mark.parametrize(
+    ("tool", "how"), [other_shape(ByHelm, "panic"), (ByKustomize, "forbidden")]
+)
+def test_good_upgrades_roll_out_and_bad_ones_stall(space, stack, tmp_path, tool, how):
     operator = tool(space, tmp_path)
     stack.callback(operator.close)
     operator.ship_crd()
@@ -113,11 +116,10 @@ def test_good_upgrades_roll_out_and_bad_ones_stall(space, stack, tmp_path, tool)
     assert truready(operator, "verify").returncode == 0
     assert operator.preflight().keys() == {"TagCanMove"}
 
-    for how in ("forbidden", "panic"):
-        bad = operator.release(**operator.bad_release(how, cache_sync_timeout="30s"))
-        assert "failed its trial: the controller exited" in truready(operator, "verify").stdout
-        operator.assert_working(old)
-        operator.assert_held_back(bad, old)
+    bad = operator.release(**operator.bad_release(how, cache_sync_timeout="30s"))
+    assert "failed its trial: the controller exited" in truready(operator, "verify").stdout
+    operator.assert_working(old)
+    operator.assert_held_back(bad, old)
 
     traffic.finish()
     assert traffic.longest_refusal(since) <= 1, traffic.report(since)

@@ -9,6 +9,7 @@ from tests.support import images, trials
 from tests.support.operator import Operator
 from tests.support.programs import helm
 from tests.support.releases import TODAY
+from tests.support.shapes import other_shape
 from tests.support.workload import QUICK_ROLLOUT, image
 
 
@@ -20,7 +21,8 @@ def explained(workload, tree):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("kind", [pytest.param("cooperative", marks=pytest.mark.builds), "forced"])
+@pytest.mark.builds
+@pytest.mark.parametrize("kind", ["cooperative", other_shape("forced")])
 def test_a_rollout_to_today_and_back(last_release, space, charts, stack, tmp_path, kind):
     release = last_release
     space.cluster.load(release.images())
@@ -56,7 +58,7 @@ def test_a_rollout_to_today_and_back(last_release, space, charts, stack, tmp_pat
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("major", [3, 4])
+@pytest.mark.parametrize("major", [3, other_shape(4)])
 def test_config_that_a_release_has_put_into_annotations_upgrades_and_rolls_back(
     last_release, space, stack, major
 ):

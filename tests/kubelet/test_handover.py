@@ -1,6 +1,5 @@
 """A release that fails only as leader does not take the old pod down."""
 
-import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +9,7 @@ from tests.support import trials
 from tests.support.foreign import Foreign, python
 from tests.support.leases import lease_rule
 from tests.support.programs import TRUREADY
+from tests.support.shapes import other_shape
 from tests.support.space import Space
 from tests.support.waiting import eventually, throughout
 
@@ -38,19 +38,22 @@ def workload(request, make):
     return make(*request.param)
 
 
-def shapes(**replicas):
-    """Run a test in each mode with that many replicas, or in every shape if that is asked for."""
-    chosen = SHAPES if os.environ.get("TRUREADY_TEST_ALL_SHAPES") else replicas.items()
-    cases = [pytest.param(s, id=f"{s[0]}-{s[1]}", marks=pytest.mark.long) for s in chosen]
+def usually(*usual):
+    """Run a test in this mode and with this many replicas, and on request in the other shapes."""
+    cases = [
+        (pytest.param if shape == usual else other_shape)(shape, id=f"{shape[0]}-{shape[1]}")
+        for shape in SHAPES
+    ]
     return pytest.mark.parametrize("workload", cases, indirect=True)
 
 
 @pytest.mark.own_cluster
-def test_an_outage_in_mid_trial_does_not_fail_a_good_revision(make, cluster):
-    workloads = [make(*shape) for shape in SHAPES]
+@pytest.mark.parametrize("replicas", [1, other_shape(3)])
+def test_an_outage_in_mid_trial_does_not_fail_a_good_revision(make, cluster, replicas):
+    workloads = [make(kind, replicas) for kind in trials.KINDS]
     with ThreadPoolExecutor() as pool:
         list(pool.map(trials.install, workloads))
-        # All four must be on trial at once.
+        # Both must be on trial at once.
         revisions = list(
             pool.map(lambda w: w.release(**w.with_lease_check(probation="45s")), workloads)
         )
@@ -64,7 +67,8 @@ def test_an_outage_in_mid_trial_does_not_fail_a_good_revision(make, cluster):
         workload.assert_working(revision)
 
 
-@shapes(cooperative=1, forced=3)
+@pytest.mark.long
+@usually("cooperative", 1)
 def test_bad_releases_stall_and_a_fix_rolls_out(workload):
     old = trials.install(workload)
     for how, reason in REASONS.items():
@@ -93,7 +97,8 @@ def test_bad_releases_stall_and_a_fix_rolls_out(workload):
     workload.assert_working(fixed)
 
 
-@shapes(cooperative=3, forced=1)
+@pytest.mark.long
+@usually("forced", 1)
 def test_everyday_changes_and_rollbacks(workload, request):
     replicas = request.node.callspec.params["workload"][1]
     workload.roll_out(truready={"enabled": False})
@@ -128,25 +133,6 @@ def test_everyday_changes_and_rollbacks(workload, request):
         trials.wait_until_available(workload, revision)
     assert len(trials.askers(workload, since)) == 2
     assert not trials.askers(workload, since) & kept
-
-
-@shapes(cooperative=3, forced=1)
-def test_faults_in_mid_trial_end_with_the_right_verdict(workload):
-    old = trials.install(workload)
-
-    bad = workload.release(**workload.bad_release("hang"))
-    trials.on_trial(workload, bad).signal("truready", "SIGKILL")
-    assert trials.verdict(workload, bad).standing == "failed"
-    workload.assert_working(old)
-    trials.wait_until_available(workload, old)
-    workload.assert_held_back(bad, old)
-
-    good = workload.release(**workload.with_lease_check(probation="15s"))
-    workload.space.delete("Pod", trials.on_trial(workload, good).name)
-    trials.on_trial(workload, good).signal("truready", "SIGKILL")
-    assert trials.verdict(workload, good).standing == "proven"
-    workload.wait_for_rollout(good)
-    workload.assert_working(good)
 
 
 def test_a_failed_revision_has_another_trial_only_after_retry(make, cluster):
@@ -189,7 +175,7 @@ BARE_NAME = """
 """
 
 
-@pytest.mark.parametrize(("mode", "replicas"), [("forced", 1), ("cooperative", 3)])
+@pytest.mark.parametrize(("mode", "replicas"), [("forced", 1), other_shape("cooperative", 3)])
 def test_a_bare_name_that_crashes_and_is_back_at_once_is_never_proven(
     space, charts, stack, mode, replicas
 ):

@@ -17,6 +17,7 @@ from tests.support.operating import kubectl, truready
 from tests.support.operator import NEVER_READY, Operator
 from tests.support.pods import History
 from tests.support.programs import TRUREADY, helm
+from tests.support.shapes import other_shape
 from tests.support.waiting import eventually
 
 PANIC = "its log says: panic: this release cannot lead"
@@ -35,7 +36,9 @@ def history(operator):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("major", "flag"), [(3, "--atomic"), (4, "--rollback-on-failure")])
+@pytest.mark.parametrize(
+    ("major", "flag"), [other_shape(3, "--atomic"), (4, "--rollback-on-failure")]
+)
 def test_one_command_installs_upgrades_and_rolls_back(
     operator, space, stack, tmp_path, major, flag
 ):

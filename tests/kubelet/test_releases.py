@@ -5,12 +5,13 @@ import time
 import pytest
 
 from tests.support.operating import assert_explained, truready
+from tests.support.shapes import other_shape
 from tests.support.space import Space
 from tests.support.task_controller import BAD_PLUGIN, GRPC_TASK, POD_TASK
 from tests.support.waiting import eventually
 
 
-@pytest.mark.parametrize(("replicas", "helm"), [(1, 3), (3, 4)])
+@pytest.mark.parametrize(("replicas", "helm"), [other_shape(1, 3), (3, 4)])
 def test_a_good_release_rolls_out(controller, space, replicas, helm):
     restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
     space.patch("Namespace", space.name, metadata={"labels": restricted})
@@ -44,7 +45,7 @@ def test_a_bad_plugin_stalls(controller):
     controller.assert_held_back(new, old)
 
 
-@pytest.mark.parametrize("lacking", ["version", "field"])
+@pytest.mark.parametrize("lacking", [other_shape("version"), "field"])
 def test_a_stranded_crd_stalls_until_it_is_applied(without_crd, space, lacking, record_property):
     controller = without_crd
     old_crd, new_crd = space.task_crd(), space.task_crd()

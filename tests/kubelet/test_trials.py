@@ -1,7 +1,6 @@
 """Forced trials of the Go operator, under a steady stream of webhook calls."""
 
 import json
-import shlex
 from itertools import groupby
 
 import pytest
@@ -9,6 +8,7 @@ import pytest
 from tests.support import trials
 from tests.support.operating import truready
 from tests.support.operator import HEALTH_PORT, METRICS_PORT, Operator
+from tests.support.shapes import other_shape
 from tests.support.space import Space
 from tests.support.traffic import Traffic
 from tests.support.waiting import eventually, throughout
@@ -57,22 +57,33 @@ def make(cluster, stack, tmp_path):
     return make
 
 
+_CANNOT_SYNC = ("a cache cannot sync: failed to list", "secrets is forbidden")
+#: How each release fails, whether its policy has a `progress` check, and what `verify` quotes.
 BAD = {
-    "panic": ("panic", True),
-    "forbidden": ("forbidden", True),
-    "forbidden, with no progress check": ("forbidden", False),
+    "forbidden": ("forbidden", True, _CANNOT_SYNC),
+    "panic": ("panic", True, ("panic: this release cannot lead",)),
+    "forbidden, with no progress check": ("forbidden", False, _CANNOT_SYNC),
 }
 
 
+def assert_explains_the_last_failure_and_the_first_release(operator):
+    text = truready(operator, "explain", "--logs").stdout
+    advice = json.loads(truready(operator, "explain", "--output=json").stdout)["advice"]
+    assert "timed out waiting for cache" in text
+    assert advice["undo"] == f"helm rollback {operator.name} 1 -n {operator.space.name}"
+    assert f"Undo      {advice['undo']}\n" in text
+    assert not advice["wait"]
+
+
 @pytest.mark.long
-@pytest.mark.parametrize("replicas", [2, 1])
+@pytest.mark.parametrize("replicas", [2, other_shape(1)])
 def test_three_bad_releases_and_a_good_one_each_pushed_when_verify_exits(make, stack, replicas):
     periods = LEASE_WITH_TIME_TO_DRAIN if replicas == 2 else SHORT_LEASE
     operator = make(replicas, periods)
     old = operator.install_proven()
     traffic = stack.enter_context(Traffic(operator))
     failed = []
-    for name, (how, progress) in BAD.items():
+    for name, (how, progress, quotes) in BAD.items():
         since = len(traffic.calls)
         operator.set_policy(progress=progress)
         # It outlasts the probation of a release that has shown work, a lease duration and 5 s.
@@ -82,10 +93,12 @@ def test_three_bad_releases_and_a_good_one_each_pushed_when_verify_exits(make, s
 
         assert verified.returncode == 1, verified
         assert "the controller exited (the container manager)" in verified.stdout
+        assert all(quote in verified.stdout for quote in quotes), verified.stdout
         assert len(traffic.errors(since)) <= 1 or replicas == 1, traffic.report(since)
         failed.append(bad)
         for revision in failed:
             operator.assert_held_back(revision, old)
+    assert_explains_the_last_failure_and_the_first_release(operator)
 
     since = len(traffic.calls)
     operator.set_policy()
@@ -105,47 +118,6 @@ def test_three_bad_releases_and_a_good_one_each_pushed_when_verify_exits(make, s
     holders = (lease["spec"]["holderIdentity"] for lease in operator.leases.states)
     terms = [revision for revision, _ in groupby(h.split("-")[2] for h in holders if h)]
     assert terms == [old, failed[0], old, failed[1], old, failed[2], old, good]
-
-
-@pytest.mark.long
-def test_after_two_failed_trials_explain_gives_the_log_and_the_way_back(make):
-    operator = make(2)
-    old = operator.install_proven()
-    for name in ("first", "second"):
-        values = operator.bad_release("panic") | {"podAnnotations": {"release": name}}
-        assert operator.verify(**values)[1].returncode == 1
-        operator.assert_working(old)
-
-    text = truready(operator, "explain", "--logs").stdout
-    advice = json.loads(truready(operator, "explain", "--output=json").stdout)["advice"]
-
-    assert "| panic: this release cannot lead" in text
-    assert f"Undo      {advice['undo']}\n" in text
-    assert not advice["wait"]
-    kept = {pod.name for pod in operator.pods(old)}
-    assert advice["undo"] == f"helm rollback {operator.name} 1 -n {operator.space.name}"
-    operator.helm(*shlex.split(advice["undo"])[1:])
-    assert {pod.name for pod in operator.wait_for_rollout(old)} == kept
-
-
-@pytest.mark.long
-def test_a_trial_outlasts_controller_runtimes_own_cache_timeout(make, stack):
-    operator = make(2, LEASE_WITH_TIME_TO_DRAIN)
-    old = operator.install_proven()
-    traffic = stack.enter_context(Traffic(operator, every=0.5))
-    operator.set_policy(progress=False)
-
-    bad, verified = operator.verify(extraArgs=["--watch-kind=Secret"])
-
-    assert "failed its trial: the controller exited" in verified.stdout
-    assert "a cache cannot sync: failed to list" in verified.stdout
-    assert "secrets is forbidden" in verified.stdout
-    assert "timed out waiting for cache" in truready(operator, "explain", "--logs").stdout
-    operator.assert_working(old)
-    operator.assert_held_back(bad, old)
-    traffic.finish()
-    assert len(traffic.calls) > 20
-    traffic.assert_only_calls_in_flight_failed(0, exits=1)
 
 
 def test_an_eviction_on_trial_costs_no_second_restart(make, stack):

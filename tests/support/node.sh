@@ -44,6 +44,7 @@ keep_api_up() {
     if [[ ! -e outage ]]; then
       setsid kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address=$address \
         --service-cluster-ip-range=10.96.0.0/16 --enable-aggregator-routing \
+        --enable-priority-and-fairness=false \
         --authorization-mode=RBAC --token-auth-file=tokens.csv --client-ca-file=pki/ca.crt \
         --tls-cert-file=pki/apiserver.crt --tls-private-key-file=pki/apiserver.key \
         --service-account-issuer=https://kubernetes.default.svc \
@@ -77,7 +78,7 @@ keep_kubelet_up() {
 
 isolate
 kubeadm init phase certs all --config kubeadm.yaml
-daemon etcd --data-dir=/var/lib/etcd
+daemon etcd --data-dir=/var/lib/etcd --unsafe-no-fsync
 # Pods inherit the niceness, which protects the API server where there are no autogroups.
 nice -n 5 containerd --config containerd.toml &>>logs/containerd.log &
 keep_api_up &>>logs/kube-apiserver.log &

@@ -36,7 +36,7 @@ class StockHealth:
 
 
 class WithoutWatch(health.HealthServicer):
-    def Watch(self, request, context):
+    def Watch(self, request, context, send_response_callback=None):
         context.abort(grpc.StatusCode.UNIMPLEMENTED, "")
 
 

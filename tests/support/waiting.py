@@ -20,9 +20,12 @@ def _require_no_crash():
 
 
 def eventually(look, timeout=None, every=0.1):
-    """Return the first true result of `look`. A failed assertion in it means "not yet"."""
+    """Return the first true result of `look`. A failed assertion in it means "not yet".
+
+    Each look costs CPU, so a wait that goes on for long looks less often, down to once a second.
+    """
     timeout = limit if timeout is None else timeout
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while True:
         try:
             result = look()
@@ -30,9 +33,9 @@ def eventually(look, timeout=None, every=0.1):
             return result
         except AssertionError:
             _require_no_crash()
-            if time.monotonic() > deadline:
+            if (waited := time.monotonic() - began) > timeout:
                 raise
-        time.sleep(every)
+        time.sleep(max(every, min(waited / 20, 1)))
 
 
 def throughout(seconds, look, every=0.1):
