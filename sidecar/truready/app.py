@@ -6,6 +6,7 @@ import gc
 import logging
 import resource
 import signal
+import time
 from collections import Counter
 from dataclasses import replace
 from importlib import import_module
@@ -59,7 +60,9 @@ async def _serve(policy: Policy, settings: Settings) -> None:
             settings = replace(settings, pod=replace(settings.pod, namespace=api.namespace))
         state = StateFile(settings.state_dir, owner_of(policy, settings.pod))
         kept = state.contents.checkpoint
-        store = Store(Evaluator(policy, settings.pod, observe=settings.observe, kept=kept), state)
+        now = time.monotonic()
+        evaluator = Evaluator(policy, settings.pod, now, observe=settings.observe, kept=kept)
+        store = Store(evaluator, state)
         own_jobs = []
         if settings.suspend_dir:
             switch = Switch(settings.suspend_dir, settings.pod, store)

@@ -1,10 +1,15 @@
 """What a canary leaves behind. The test plays the controller, on ConfigMaps."""
 
+import json
+
 import pytest
 
 from tests.support.leases import renewing
 from tests.support.waiting import eventually, throughout
+from truready.core.judge import baselines
+from truready.core.suspension import workload_name
 from truready.policy.load import load_policy
+from truready.settings import Pod
 
 POLICY = """
 checks:
@@ -148,6 +153,28 @@ def test_one_that_the_old_revision_cannot_finish_fails_nothing(
         assert judgement_of(car)["result"] == "unverified"
         assert problem in judgement_of(car)["reason"]
     assert not canaries(space)
+
+
+@pytest.mark.parametrize("needs_the_right", [True, False])
+def test_a_right_that_the_release_has_taken_from_the_old_revision_is_no_excuse(
+    space, rival, granted_sidecar, needs_the_right
+):
+    counts = {"queues": {}, "seconds": 35}
+    baseline = {"revision": "old00", "term": "old_1", "first": counts, "whole": counts}
+    stored = json.dumps([baseline | {"writes": ["create statefulsets.apps"]}])
+    key = baselines.key_for(workload_name(Pod("me", space.name, revision="new01")))
+    space.create("ConfigMap", baselines.CONFIG_MAP, data={key: stored})
+    with renewing(space, "old_1"):
+        car = granted_sidecar(BY_EXAMPLE % "8s", "--revision=new01")
+        eventually(lambda: trial_of(car))
+    with renewing(space, "me_1"):
+        if needs_the_right:
+            cause = "may no longer create statefulsets.apps, and the ConfigMap"
+            car.never_ready("failed its trial", cause, seconds=0)
+        else:
+            handle(space)
+            car.passes()
+            assert judgement_of(car)["result"] == "verified"
 
 
 def test_it_waits_for_the_canary_of_another_pod(space, rival, granted_sidecar):

@@ -153,7 +153,7 @@ async def test_no_answer_is_wrong(
     assert oracle.wrong == []
     assert car.process.poll() is None
     assert "a bug in truready" not in car.log.read_text()
-    assert car.log.read_text().count("released the Lease") == staged["restart and release"]
+    assert car.log.read_text().count("freed the Lease") == staged["restart and release"]
     assert oracle.counts["judged Ready"]
     assert oracle.counts["judged NotReady"]
 

@@ -185,6 +185,8 @@ def test_helms_own_error_is_the_cause(chart, space):
     done = chart.one_command("--set=arg=next", "--wait")
     assert (done.returncode, chart.report()["cause"][:16]) == (1, "Helm has failed:"), done.stderr
     assert '"A_B" is invalid' in chart.report()["cause"]
+    telling = [line.partition(":")[0] for line in done.stderr.splitlines() if "is invalid" in line]
+    assert telling == ["Error", "Helm has failed"]
 
 
 def test_the_way_back_can_be_pasted(chart, space, tmp_path):

@@ -50,6 +50,28 @@ def may_read(space):
     )
 
 
+def test_explain_needs_no_name_where_one_workload_is_protected(space, command):
+    kinds = ["pods", "deployments", "replicasets", "statefulsets", "daemonsets"]
+    space.grant("app", {"apiGroups": ["", "apps"], "resources": kinds, "verbs": ["get", "list"]})
+
+    def explained_after(name, *, has_sidecar):
+        app = workload(name=name)
+        space.apply(
+            objects(inject(yaml.safe_dump(app), namespace=space.name))[0] if has_sidecar else app
+        )
+        done = run(*command("explain"), check=False)
+        return done.returncode, done.stdout + done.stderr
+
+    status, text = eventually(
+        lambda: "denied" not in (said := explained_after("plain", has_sidecar=False))[1] and said
+    )
+    assert (status, "protects no workload" in text) == (2, True), text
+    status, text = explained_after("a", has_sidecar=True)
+    assert (status, text.splitlines()[0]) == (0, f"deployment/a in {space.name}")
+    status, text = explained_after("b", has_sidecar=True)
+    assert (status, "name one of them: deployment/a, deployment/b" in text) == (2, True), text
+
+
 @pytest.mark.parametrize(
     ("has_sidecar", "message"),
     [(False, "it has no truready sidecar"), (True, "asking its sidecar needs `get` on pods/proxy")],

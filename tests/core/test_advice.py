@@ -4,6 +4,7 @@ import pytest
 
 from truready.operate.advice import advise
 from truready.operate.pods import problem_of
+from truready.operate.stages import Stages
 from truready.operate.verify import ReleaseFailed, Verifier
 
 
@@ -42,6 +43,14 @@ def test_the_way_back_passes_over_a_failed_revision(standing):
     advice = advise(report(pod("good", standing), pod("bad", "failed", ready=False), FAILED))
     assert advice["undo"] == "kubectl -n ns rollout undo deployment/op --to-revision=1"
     assert not advice["wait"]
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+def test_the_way_back_is_the_revision_that_the_sidecars_protect(trusted):
+    """One whose trial was skipped is not proven, and neither is a first install at first."""
+    old = pod("good", "unproven")
+    old["status"]["handover"]["trusted"] = trusted
+    assert advise(report(old, FAILED))["undo"].endswith("--to-revision=1") == trusted
 
 
 def test_an_argo_rollout_is_undone_with_argos_own_command():
@@ -188,3 +197,18 @@ def test_a_leader_that_restarts_as_planned_has_no_problem(cause, is_well):
     assert problem_of(old)
     old["status"]["handover"]["restartsAsPlanned"] = True
     assert (not problem_of(old)) == is_well
+
+
+def test_a_check_that_fails_on_a_ready_pod_is_shown_while_verify_waits():
+    missing = check("crd") | {"name": "crd", "state": "failing", "reason": "it is missing"}
+    found = report(pod("new", checks=[missing]) | {"unsettled": []}, state="complete")
+    stages = Stages(600)
+    lines = [stages.news(found, "crd: it is missing", now) for now in (0, 29, 30, 31)]
+    assert lines == ["the rollout is complete; watching the new pods", "", "crd: it is missing", ""]
+
+
+def test_a_failed_trial_is_shown_though_the_fence_has_restarted_its_pod():
+    lease = check("lease") | {"name": "lease", "state": "failing", "reason": "it failed its trial"}
+    new = pod("new", "failed", ready=False, checks=[lease])
+    new["status"]["handover"]["restartsAsPlanned"] = True
+    assert problem_of(new) == "lease: it failed its trial"

@@ -224,7 +224,7 @@ def test_a_sidecar_that_restarts_in_the_trial_still_has_the_example():
 
 def test_a_canary_that_the_old_revision_did_not_finish_is_reported_and_proves_nothing():
     bench = after_the_example(Example(problem="it was stuck"))
-    bench.find(NAME, "PASS")
+    bench.post(events.Checked(NAME, events.Finding(events.Outcome.PASS, "CanaryUnusable", "")))
     bench.hold(f"{ME}_1", 140)
     assert bench.standing == "unproven"
     bench.hold(f"{ME}_1", 12)

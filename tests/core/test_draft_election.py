@@ -146,6 +146,14 @@ def test_the_only_pod_that_serves_webhooks_gets_no_forced_trial(source, options,
     assert ("no forced trial" in found.said) == (handover is None)
 
 
+def test_a_trial_that_an_elector_cannot_have_is_a_warning():
+    source = app(ON)
+    del source["spec"]["replicas"]
+    found = Injected(source, service(), webhook(), *may_hold_leases())
+    assert found.lease.handover is None
+    assert "warning: deployment/app: there is no forced trial" in found.said
+
+
 @pytest.mark.parametrize(("name", "handover"), [("grpc", None), ("app-metrics", "forced")])
 def test_a_service_that_only_the_leader_may_answer_gets_no_standby_and_no_trial(name, handover):
     found = Injected(app(ON), service(9666, name), *may_hold_leases())

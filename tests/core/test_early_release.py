@@ -214,4 +214,4 @@ def test_a_refused_release_is_left_to_expire_with_a_warning():
     refusal = events.Finding(events.Outcome.FORBIDDEN, "SidecarForbidden", "may not patch")
     bench.post(events.ReleaseAnswered(bench.record, refusal))
     assert (bench.due(), bench.due(ReadPod)) == (None, None)
-    assert bench.warnings == {"SidecarForbidden": "there is no early release: may not patch"}
+    assert bench.warnings == {"SidecarForbidden": "there is no fast failover: may not patch"}

@@ -90,6 +90,33 @@ def test_a_leader_that_could_not_renew_fails_only_the_third_time(exits):
     assert (bench.note("next"), bench.note("barred").split()[0]) == ("", "app-new01-")
 
 
+def starved_and_asking_again():
+    """Its controller has run on without the Lease, and exits only after the pod has asked again."""
+    bench = HandoverBench()
+    bench.win(MINE).idle(18)
+    bench.hold(OLD)
+    assert bench.evaluator.handover.status.state == "Requested"
+    bench.exited_by = bench.now + 1
+    bench.exit()
+    return bench
+
+
+def test_the_exit_that_follows_a_starved_term_does_not_fail_the_next_trial():
+    bench = starved_and_asking_again()
+    bench.win(f"{ME}_2").hold(f"{ME}_2", 25)
+    assert bench.standing == "proven"
+
+
+@pytest.mark.parametrize("wins", [True, False])
+def test_the_trial_after_a_starved_term_can_still_fail(wins):
+    bench = starved_and_asking_again()
+    if wins:
+        bench.win(f"{ME}_2").hold(f"{ME}_2")
+        bench.exit()
+    bench.hold("", 200)
+    assert bench.standing == "failed"
+
+
 def test_a_controller_that_never_takes_the_lease_fails_and_gives_it_back():
     bench = HandoverBench()
     bench.hold(OLD)

@@ -116,6 +116,8 @@ def test_status_shows_each_kind_and_suspend_lets_a_stalled_one_through(
     eventually(lambda: "Suspended" in [event["reason"] for event in stalled.space.list("Event")])
 
     assert trials.verdict(stalled, new).standing == "proven"
+    verified = truready(stalled, "verify", "--timeout=1s")
+    assert (verified.returncode, "note: truready is suspended" in verified.stderr) == (1, True)
     stalled.space.delete("Pod", pod)
     eventually(lambda: stalled.pod().get("/status").json()["mode"] == "suspended", every=0.5)
     done = truready(stalled, "resume", "--yes")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import time
 from random import Random
 from types import SimpleNamespace
 
@@ -86,7 +87,7 @@ def running(api, tmp_path, stack):
     @contextlib.asynccontextmanager
     async def running(text):
         policy = load_policy(text.replace("PORT", str(port)).encode(), "policy")
-        store = Store(Evaluator(policy, POD))
+        store = Store(Evaluator(policy, POD, time.monotonic()))
         context = jobs.Context(store, POD, "", api)
         runs = [job.run for job in (*jobs_for(policy, context), *workload.jobs(policy, context))]
         async with asyncio.TaskGroup() as group:

@@ -34,7 +34,7 @@ def warnings(policy, replicas=2, container=None):
         ("handover: forced", 2, False, []),
         ("handover: cooperative", 1, True, []),
         ("handover: forced", 1, False, ["each trial takes its webhooks down"]),
-        ("handover: forced", 2, True, ["137/107/26s", "for 225s, or 115s if"]),
+        ("handover: forced", 2, True, ["137/107/26s", "for 225s, or 115s with a fast failover"]),
         ("handover: forced, release: false", 2, True, ["without a leader for 225s"]),
     ],
 )

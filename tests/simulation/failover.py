@@ -1,4 +1,4 @@
-"""One seeded failover with early release, in which no two processes may ever lead."""
+"""One seeded fast failover, in which no two processes may ever lead."""
 
 import contextlib
 from collections import Counter
@@ -41,7 +41,7 @@ class Failover:
         )
         with contextlib.closing(world.loop):
             world.run(min(end, 9.9), self._check)
-        return Counter(faults) + Counter({"early release": world.releases})
+        return Counter(faults) + Counter({"fast failover": world.releases})
 
     def _check(self):
         leaders = [p.name for p in self._world.pods if p.process and p.process.leading_since]

@@ -27,7 +27,7 @@ UNIQUE, BARE, OPAQUE = "{pod}_{process}", "{pod}", "{uid}{process}"
 
 @cache
 def _policy(mode, is_drafted):
-    """With no mode, there is early release and no handover. A draft has the default probation."""
+    """With no mode, there is fast failover and no handover. A draft has the default probation."""
     writes = f"handover: {mode}" if mode else "release: true"
     checks = ["{http: 'http://:1/', name: up}", "{http: 'http://:1/', name: needs}"]
     if not is_drafted:
@@ -227,7 +227,7 @@ class Sidecar:
     def __init__(self, pod):
         self._pod, policy = pod, pod.policy
         identity = Identity(pod.name, "ns", uid=pod.name, revision=pod.revision)
-        self._evaluator = Evaluator(policy, identity, kept=pod.kept)
+        self._evaluator = Evaluator(policy, identity, self.monotonic(), kept=pod.kept)
         self.api, self.store = Api(pod), Store(self._evaluator, clock=self)
         self.store.listeners.append(pod.probe_soon)
         context = Context(self.store, identity, "", self.api, pod)

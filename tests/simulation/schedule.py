@@ -59,7 +59,7 @@ class Schedule:
                 raise Broken(f"no steady leader and verdicts: {world.lease}")
             world.run(world.now + 5, self._check)
         self.counts.update(entry.standing for entry in entries_of(world.lease.annotations))
-        self.counts["early release"] = world.releases
+        self.counts["fast failover"] = world.releases
         return self.counts
 
     def _push(self, revision, pods):

@@ -1,4 +1,4 @@
-"""Early release never makes two leaders, over seeded schedules."""
+"""Fast failover never makes two leaders, over seeded schedules."""
 
 from collections import Counter
 from dataclasses import replace
@@ -21,8 +21,8 @@ def test_every_rule_holds(first):
         except Broken as error:
             error.add_note(f"the seed is {seed}")
             raise
-    assert set(met) == {*FAULTS, "early release"}
-    assert met["early release"] > 50, met
+    assert set(met) == {*FAULTS, "fast failover"}
+    assert met["fast failover"] > 50, met
 
 
 def _any_exit(_self, elector):

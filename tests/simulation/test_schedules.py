@@ -44,19 +44,20 @@ _WITHOUT_VOIDS = trial.TRANSITIONS | {
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "flawed", "finding"),
+    ("owner", "name", "flawed", "finding", "first"),
     [
-        (Candidate, "wait", _impatient, "two leaders"),
-        (Handover, "failure", None, "is Ready unproven"),
-        (Holds, "left", lambda *_: 9999, "no steady leader"),
-        (trial, "TRANSITIONS", _WITHOUT_VOIDS, "a good revision has failed"),
+        (Candidate, "wait", _impatient, "two leaders", 1),
+        (Handover, "failure", None, "is Ready unproven", 0),
+        (Holds, "left", lambda *_: 9999, "no steady leader", 24),
+        (trial, "TRANSITIONS", _WITHOUT_VOIDS, "a good revision has failed", 132),
         (
             Bars,
             "_must_stay_out",
             lambda self, _: self._seen.record.failed,
             "though a check of it fails",
+            34,
         ),
-        (trial, "TRANSITIONS", _WITHOUT_PROBATION, "bad|unproven"),
+        (trial, "TRANSITIONS", _WITHOUT_PROBATION, "bad|unproven", 1),
     ],
     ids=[
         "next need not wait for expiry",
@@ -67,13 +68,14 @@ _WITHOUT_VOIDS = trial.TRANSITIONS | {
         "probation is not watched",
     ],
 )
-def test_a_broken_rule_is_found(monkeypatch, owner, name, flawed, finding):
+def test_a_broken_rule_is_found(monkeypatch, owner, name, flawed, finding, first):
+    """The search covers the usual seeds. To save time, it begins with one that is known to fit."""
     monkeypatch.setattr(owner, name, flawed)
     if flawed is _WITHOUT_VOIDS:  # a leader that could not renew in an outage is excused too
         monkeypatch.setattr(trial, "_was_starved", lambda *_: False)
 
     def search():
-        for seed in range(ROLLOUTS):
+        for seed in (*range(first, ROLLOUTS), *range(first)):
             Schedule(seed).run()
 
     with pytest.raises(Broken, match=finding):

@@ -46,7 +46,7 @@ class World:
         self.widgets = None
         #: The share of the sidecars' requests that fail, each by itself.
         self.error_rate = 0.0
-        #: How many early releases the API has accepted.
+        #: How many fast failovers the API has accepted.
         self.releases = 0
         self._counter = itertools.count()
 

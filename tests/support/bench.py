@@ -13,13 +13,13 @@ class Bench:
     def __init__(self, policy, pod=None, **options):
         self.policy = load_policy(policy.encode(), "policy")
         self._pod = pod or Pod("me", "ns")
-        self.evaluator = Evaluator(self.policy, self._pod, **options)
         self.now = 1000.0
+        self.evaluator = Evaluator(self.policy, self._pod, self.now, **options)
         self.record = None
 
     def restart(self):
         """Replace the sidecar's process, and keep what the state file would."""
-        self.evaluator = Evaluator(self.policy, self._pod, kept=self.evaluator.checkpoint)
+        self.evaluator = Evaluator(self.policy, self._pod, self.now, kept=self.evaluator.checkpoint)
 
     def post(self, *batch):
         self.evaluator.observe(batch, self.now)

@@ -20,7 +20,7 @@ WARNING: with one replica, each trial takes its webhooks down until the old lead
 {{- if ge $duration 30.0 }}
 
 WARNING: with its Lease of {{ $duration }}/{{ $deadline }}/{{ $retry }}s, a failed trial can leave it without a leader for {{ subf (addf $duration $duration (mulf 2.2 $retry)) $deadline | ceil }}s
-{{- if ne (toString .release) "false" }}, or {{ mulf 4.4 $retry | ceil }}s if it is released early{{ end }}
+{{- if ne (toString .release) "false" }}, or {{ mulf 4.4 $retry | ceil }}s with a fast failover{{ end }}
 {{- end }}
 {{- end }}
 {{- end }}

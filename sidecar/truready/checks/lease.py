@@ -283,7 +283,7 @@ class LeaseClient:
                     log.warning("the Lease of %s is left to expire: %s", holder, refusal.reason)
                     self._store.post(events.ReleaseAnswered(action.old, refusal))
             else:
-                log.info("released the Lease for %s, whose process has ended", holder)
+                log.info("freed the Lease of %s, whose process has ended", holder)
                 self._store.post(events.ReleaseAnswered(action.old))
             await self._await_change(version)
 

@@ -100,7 +100,7 @@ def _begin_report(ctx: click.Context, _: click.Parameter, path: Path | None) -> 
 def helm(ctx: click.Context, /, allowed: Sequence[str], report: Path | None, **flags: Any) -> int:
     """Run your Helm, and check, inject and verify the releases that it makes.
 
-    `install`, `upgrade` and `rollback` exit 0 if the release works, and 1 if it does not. They exit
+    `install`, `upgrade` and `rollback` exit 0 if the release passes, and 1 if it fails. They exit
     2 if that is unknown, or if no release was made. `template` and `diff` show the release with
     its sidecars. Every other command goes straight to Helm.
 

@@ -57,18 +57,21 @@ def allow_flag(codes: Sequence[str], what: str) -> Callable[[T], T]:
 def explain(
     target: Target | None, selector: str | None, output: str, watch: bool, logs: bool, **access: Any
 ) -> None:
-    """Say why the pods of a workload are Ready or not, and what to do."""
+    """Say why the pods of a workload are Ready or not, and what to do.
+
+    You can leave the name out if truready protects only one workload in the namespace.
+    """
     from truready.operate import explain as command
 
-    if bool(target) == bool(selector):
-        raise click.UsageError("give either a name, such as deploy/NAME, or --selector")
-    target = target or Target("selector", selector or "")
+    if target and selector:
+        raise click.UsageError("give a name, such as deploy/NAME, or --selector, but not both")
+    target = Target("selector", selector) if selector else target
     as_json = output == "json"
     asyncio.run(command.explain(Access(**access), target, as_json=as_json, watch=watch, logs=logs))
 
 
 @click.command(
-    epilog=examples("verify deploy/op -n ops --timeout 10m; [ $? != 1 ] || helm rollback op")
+    epilog=examples("verify deploy/op -n ops --timeout 10m; [ $? != 1 ] || helm rollback op -n ops")
 )
 @click.argument("target", type=target_of(*WORKLOADS), metavar="KIND/NAME")
 @click.option(
@@ -77,7 +80,8 @@ def explain(
     default="10m",
     show_default=True,
     metavar="DURATION",
-    help="Exit 1 if the release has not passed by then.",
+    help="Exit 1 if the release has not passed by then. A release that has rolled out and has"
+    " stayed well so far passes as unverified.",
 )
 @settle_flag
 @kubectl_flags

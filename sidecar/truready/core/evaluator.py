@@ -31,8 +31,15 @@ class Evaluator:
     """`verdict` changes only in `observe`: the mere passing of time decides nothing."""
 
     def __init__(
-        self, policy: Policy, pod: Pod, *, observe: bool = False, kept: Checkpoint | None = None
+        self,
+        policy: Policy,
+        pod: Pod,
+        now: float,
+        *,
+        observe: bool = False,
+        kept: Checkpoint | None = None,
     ) -> None:
+        """`now` is from the monotonic clock that `observe` will be given."""
         kept = kept or Checkpoint()
         self._policy = policy
         self._checks = {check.name: check for check in policy.checks}
@@ -60,13 +67,10 @@ class Evaluator:
         self._times = TrialTimes(policy) if policy.lease else None
         #: How often the controller is known to have ended, and when kubelet last saw that.
         self._ends, self._exited = 0, -math.inf
-        #: The first verdict is made with no time at hand, so the judge must not start its clocks.
-        self._knows_the_time = False
-        self.verdict = self._conclude(0.0)
+        self.verdict = self._conclude(now)
 
     def observe(self, batch: Iterable[Event], now: float) -> Verdict:
         """Take events that happened together. `now` is from a monotonic clock."""
-        self._knows_the_time = True
         changes = [
             self._take(event, now) | bool(self.judge and self.judge.take(event, now))
             for event in batch
@@ -241,7 +245,7 @@ class Evaluator:
             for tracker in self._trackers.values():
                 tracker.open_gate()
         results = {name: tracker.result for name, tracker in self._trackers.items()}
-        if judge := self.judge if self._knows_the_time else None:
+        if judge := self.judge:
             judge.advance(situation := self._situation(), now)
         if self.leadership:
             results |= self.leadership.advance(

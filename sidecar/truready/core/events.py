@@ -244,7 +244,7 @@ class ListenersSeen:
 
 @dataclass(frozen=True)
 class ReleaseAnswered:
-    """The API has accepted an early release, or else `refusal` says why not."""
+    """The API has accepted a fast failover, or else `refusal` says why not."""
 
     record: LeaseRecord
     refusal: Finding | None = None
@@ -257,7 +257,7 @@ class LeasePatched:
 
 @dataclass(frozen=True)
 class RequestFailed:
-    """A request of a handover or an early release got no answer, or was refused."""
+    """A request of a handover or a fast failover got no answer, or was refused."""
 
     finding: Finding
 

@@ -7,6 +7,8 @@ from functools import cached_property
 
 #: The code of a guess that has never passed. It is skipped, with the failure as its reason.
 UNCONFIRMED_CODE = "GuessUnconfirmed"
+#: A canary passes with this code if it shows nothing, since the old revision did not finish it.
+UNUSABLE_CODE = "CanaryUnusable"
 
 
 class State(StrEnum):

@@ -35,6 +35,8 @@ class Handover(TypedDict):
     reason: str
     #: The revision needs proof.
     opposed: bool
+    #: The revision is one that a later release's trial protects, and that it can go back to.
+    trusted: NotRequired[bool]
     trial: Literal["asking", "leading"] | None
     restartsAsPlanned: NotRequired[bool]
 

@@ -174,7 +174,10 @@ def _order(drafted: _Drafted, choices: Choices) -> Order:
     """Make the choices that `inject` alone leaves to the user."""
     found, options, label = drafted.draft, drafted.options, label_of(drafted.manifest)
     text, patch = found.text().encode(), Patch(drafted.manifest.data)
-    summary = Summary(gaps=[note.gap for note in found.notes if note.gap])
+    summary = Summary(
+        gaps=[note.gap for note in found.notes if note.gap and not note.is_warning],
+        warnings=[note.gap for note in found.notes if note.is_warning and not options.observe],
+    )
     if found.subject.pod.get("hostNetwork") and not (options.http_port or options.grpc_port):
         port = _FIRST_HOST_PORT + 2 * (zlib.crc32(label.encode()) % _HOST_PORTS)
         options = options.model_copy(update={"http_port": port, "grpc_port": port + 1})

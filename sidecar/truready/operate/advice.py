@@ -2,7 +2,7 @@
 
 import shlex
 
-from truready.operate.pods import leads, standing_of, status_of, trial_of
+from truready.operate.pods import is_trusted, leads, standing_of, status_of, trial_of
 from truready.operate.target import Access
 from truready_controller.kube import Json
 
@@ -35,14 +35,18 @@ def why_wait(report: Json) -> str:
 
 
 def fallback_of(report: Json) -> Json | None:
-    """Return the old revision that keeps things working: a proven one, or one with no handover."""
+    """Return the old revision that keeps things working.
+
+    With a handover, the sidecars know which that is, so this goes by their word. Only a revision
+    for which no sidecar speaks is chosen by its ReplicaSet alone.
+    """
     rollout = report["rollout"] or {}
     old = [
         r for r in rollout.get("revisions", []) if r["wanted"] and r["hash"] != rollout["revision"]
     ]
-    proven = [r for r in old if "proven" in _standings(report, r["hash"])]
+    trusted = [r for r in old if any(map(is_trusted, _pods(report, r["hash"])))]
     untried = [r for r in old if not _standings(report, r["hash"])]
-    return max(proven or untried, key=lambda r: (r["available"], r["number"]), default=None)
+    return max(trusted or untried, key=lambda r: (r["available"], r["number"]), default=None)
 
 
 def _has_failed(report: Json) -> bool:

@@ -9,6 +9,9 @@ from datetime import UTC, datetime
 
 import click
 
+from truready.errors import InputError
+from truready.kube.command_api import CommandApi
+from truready.operate.fleet.survey import Workload, find
 from truready.operate.render import render
 from truready.operate.report import gather, with_way_back
 from truready.operate.target import Access, Target
@@ -18,14 +21,15 @@ _PERIOD = 2.0
 
 
 async def explain(
-    access: Access, target: Target, *, as_json: bool, watch: bool, logs: bool
+    access: Access, target: Target | None, *, as_json: bool, watch: bool, logs: bool
 ) -> None:
-    """Print the report on a workload.
+    """Print the report on a workload, by default the only protected one in the namespace.
 
     With `watch`, a terminal is redrawn, and anything else gets each report that differs.
     """
     redraws = watch and not as_json and sys.stdout.isatty()
     async with access.connect() as api:
+        target = target or await _only_workload(api)
         last: object = None
         while True:
             try:
@@ -50,3 +54,18 @@ async def explain(
             if not watch:
                 return
             await asyncio.sleep(_PERIOD)
+
+
+async def _only_workload(api: CommandApi) -> Target:
+    targets = [Workload(found, []).target for found in await find(api, api.namespace)]
+    if not targets:
+        raise InputError(
+            f"truready protects no workload in the namespace {api.namespace}; "
+            "`truready status -A` lists those of all namespaces"
+        )
+    if len(targets) > 1:
+        raise InputError(
+            f"truready protects several workloads in the namespace {api.namespace}, "
+            f"so name one of them: {', '.join(map(str, targets))}"
+        )
+    return targets[0]

@@ -1,5 +1,7 @@
 """Questions about one pod of a report."""
 
+from collections.abc import Iterable
+
 from truready.core.judgement import CODES
 from truready.core.readiness import UNCONFIRMED_CODE
 from truready.core.status import Check, Handover, JudgeStatus, Status
@@ -12,12 +14,17 @@ _SILENT = (UNCONFIRMED_CODE, "WebhookUncompared")
 
 
 def newest_pods(report: Json) -> list[Json]:
-    """Return the pods of the revision that is being rolled out, or all if that is not known.
-
-    Only one of them has had the trial, so a pod whose log may tell of a failure comes first.
-    """
+    """Return the pods of the revision that is being rolled out, or all if that is not known."""
     newest = report["rollout"]["revision"]
     pods = [p for p in report["pods"] if newest in (None, p["revision"]) and not p["leaving"]]
+    return most_telling_first(pods)
+
+
+def most_telling_first(pods: Iterable[Json]) -> list[Json]:
+    """Sort a revision's pods so that one whose log may tell of a failure comes first.
+
+    Only one of them has had the trial.
+    """
     return sorted(pods, key=lambda pod: (not pod.get("cause"), -pod.get("restarts", 0)))
 
 
@@ -32,8 +39,15 @@ def checks_of(pod: Json) -> list[Check]:
 
 
 def failing(pod: Json) -> list[Check]:
-    checks = [] if restarts_as_planned(pod) else checks_of(pod)
+    checks = checks_of(pod)
+    if restarts_as_planned(pod):  # a restart explains every failure but that of a trial
+        checks = [check for check in checks if tells_of_the_trial(check, pod)]
     return [c for c in checks if c["state"] in ("failing", "pending", "excused")]
+
+
+def tells_of_the_trial(check: Check, pod: Json) -> bool:
+    """Whether a check fails because the pod's revision has failed its trial."""
+    return check["kind"] == "lease" and standing_of(pod) == "failed"
 
 
 def troubles_of(pod: Json) -> list[str]:
@@ -82,6 +96,12 @@ def handover_of(pod: Json) -> Handover | None:
 
 def standing_of(pod: Json) -> str:
     return handover["standing"] if (handover := handover_of(pod)) else ""
+
+
+def is_trusted(pod: Json) -> bool:
+    """Whether its sidecar says that its revision is proven, or has rolled out with no trial."""
+    handover = handover_of(pod)
+    return bool(handover and (handover["standing"] == "proven" or handover.get("trusted")))
 
 
 def trial_of(pod: Json) -> str | None:

@@ -3,7 +3,6 @@
 import textwrap
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import groupby
 
 from click import style
 
@@ -16,12 +15,14 @@ from truready.operate.pods import (
     judgement_of,
     leads,
     mode_of,
+    most_telling_first,
     newest_pods,
     notes_of,
     restarts_as_planned,
     rollout_state_of,
     standing_of,
     status_of,
+    tells_of_the_trial,
     troubles_of,
 )
 from truready.operate.target import WORKLOADS
@@ -50,13 +51,8 @@ _COLOURS = {"done": "green", "failed": "red", "running": "yellow"}
 
 def render(report: Json, now: datetime, width: int) -> str:
     lines = [style(f"{report['target']} in {report['namespace']}", bold=True), *_summary(report)]
-    order = [pod["revision"] for pod in report["pods"]]
-    # Within a revision, a pod that has restarted comes first, since its log often has the cause.
-    by_revision = sorted(
-        report["pods"], key=lambda pod: (order.index(pod["revision"]), -pod["restarts"])
-    )
-    for revision, group in groupby(by_revision, lambda pod: pod["revision"]):
-        pods = list(group)
+    for revision in dict.fromkeys(pod["revision"] for pod in report["pods"]):
+        pods = most_telling_first(pod for pod in report["pods"] if pod["revision"] == revision)
         lines += ["", _revision(revision, pods, report["rollout"])]
         for pod in pods:
             lines += _pod(pod, report, now, width)
@@ -140,7 +136,10 @@ def _pod(pod: Json, report: Json, now: datetime, width: int) -> Iterator[str]:
         facts.append(_MODES[mode])
     yield f"  {pod['name']}  {'  '.join(facts)}"
     if restarts_as_planned(pod):
-        yield "    - it restarts as planned, since a forced trial has taken its Lease"
+        if standing_of(pod) == "failed":
+            yield "    - it restarts because it has lost the Lease by failing its trial"
+        else:
+            yield "    - it restarts as planned, since a forced trial has taken its Lease"
     for trouble in filter(None, [*troubles_of(pod), pod["unknown"]]):
         first, *rest = wrap(trouble)
         yield f"    {style('!', 'yellow')} {first.lstrip()}"
@@ -165,6 +164,8 @@ def _pod(pod: Json, report: Json, now: datetime, width: int) -> Iterator[str]:
         if only_warns:
             notes += ", only a warning"
         names = ", ".join(each["name"] for each in checks)
+        if tells_of_the_trial(check, pod):
+            names = f"trial, in the check {names}"
         yield f"    {mark} {names} ({check['state']} for {age}{notes})"
         yield from wrap(reason)
         yield style(f"        fix: {_fix(check, pod, report)}", "cyan")
@@ -186,16 +187,18 @@ def _comparison(comparison: JudgeStatus) -> Iterator[str]:
         line = f"    {subject:{left}}  {old:{middle}}  {new}"
         yield line if number else style(line, bold=True)
     result = comparison["result"]
-    yield f"    {style(result, _RESULT_COLOURS.get(result))}:"
+    yield f"    {style(result, _RESULT_COLOURS.get(result))}, by these signals:"
     for signal in comparison["signals"]:
         yield f"      {signal['name']} ({signal['state']}): {signal['text']}"
     yield from (f"    got worse: {name}" for name in comparison["objects"])
+    if comparison["objects"]:
+        yield "    - note: that was under this revision, and the objects may have recovered since"
     yield from (f"    meanwhile: {change}" for change in comparison["changes"])
 
 
 def _fix(check: Check, pod: Json, report: Json) -> str:
     kind, target = check["kind"], report["target"]
-    if kind == "lease" and standing_of(pod) == "failed":
+    if tells_of_the_trial(check, pod):
         kind = "trial"
     if target.partition("/")[0] not in WORKLOADS:
         target = "lease/NAME"

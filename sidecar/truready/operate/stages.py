@@ -3,12 +3,13 @@
 import re
 
 from truready.operate.crashes import is_troubled
-from truready.operate.pods import failed_trial_of, newest_pods, trial_of
+from truready.operate.pods import failed_trial_of, newest_pods, problem_of, trial_of
 from truready_controller.kube import Json
 
 #: A pod that is starting fails its checks for some seconds, and that is no news.
 _USUAL_START = 30.0
 _STARTING = "starting the new pods"
+_WATCHING = "the rollout is complete; watching the new pods"
 
 
 class Stages:
@@ -27,8 +28,11 @@ class Stages:
             self._stage, self._since = stage, now
         pods = newest_pods(report) if report else []
         is_trouble = any(is_troubled(c) for pod in pods for c in pod["unsettled"])
-        is_late = now - self._since >= self._quiet_for and not all(pod["ready"] for pod in pods)
-        if not stage or (stage == _STARTING and (is_trouble or is_late)):
+        is_late = now - self._since >= self._quiet_for
+        is_slow = is_late and not all(pod["ready"] for pod in pods)
+        # A pod that is only observed, or suspended, is Ready although a check fails.
+        is_unwell = stage == _WATCHING and is_late and any(map(problem_of, pods))
+        if not stage or (stage == _STARTING and (is_trouble or is_slow)) or is_unwell:
             line, gist = obstacle, re.sub(r"\d+", "", obstacle)
         else:
             line = gist = stage
@@ -56,4 +60,4 @@ def _stage_of(report: Json) -> str:
             f"{len(pods)} of {rollout['wanted']} new pods are Ready; waiting until they have "
             "stayed Ready for minReadySeconds"
         )
-    return "the rollout is complete; watching the new pods"
+    return _WATCHING

@@ -29,6 +29,7 @@ from truready.operate.pods import (
     judgement_of,
     leads,
     log_of,
+    mode_of,
     newest_pods,
     notes_of,
     problem_of,
@@ -315,16 +316,21 @@ async def follow(
         if passed and (not obstacle or waited >= timeout):
             notes = list(dict.fromkeys(note for pod in report["pods"] for note in notes_of(pod)))
             notes += [f"the timeout came before a result; {obstacle}"] if obstacle else []
-            notes += _how_to_verify(passed, report)
+            notes += _how_to_verify(passed, report) + _if_suspended(report)
             return Conclusion(True, f"{target} {passed}", notes, report, passed.is_verified)
         if waited >= timeout and cannot_tell:
             raise InputError(f"cannot tell whether {target} works: {obstacle}")
         if waited >= timeout:
             text = f"{target} is not verified after {timeout:.0f}s: {obstacle}"
-            return Conclusion(False, text, report=report)
+            return Conclusion(False, text, _if_suspended(report), report)
         if line := stages.news(reading, obstacle, time.monotonic()):
             show(line)
         await asyncio.sleep(_PERIOD)
+
+
+def _if_suspended(report: Json) -> list[str]:
+    is_suspended = report and "suspended" in map(mode_of, newest_pods(report))
+    return ["truready is suspended here, so it holds no bad release back"] if is_suspended else []
 
 
 def _how_to_verify(passed: Pass, report: Json) -> list[str]:

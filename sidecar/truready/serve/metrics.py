@@ -95,7 +95,7 @@ class _Collector(Collector):
         if store.releases is not None:
             yield _family(
                 "releases_total{}",
-                "Early releases of the Lease by this sidecar.",
+                "How often this sidecar has freed the Lease of its dead controller.",
                 [(store.releases,)],
             )
         if handover := store.handover:

@@ -112,6 +112,7 @@ def _handover(handover: HandoverStatus) -> model.Handover:
         "code": entry.code,
         "reason": entry.reason,
         "opposed": handover.needs_proof,
+        "trusted": handover.is_trusted,
         "trial": ("leading" if trial.holder else "asking") if trial else None,
         "restartsAsPlanned": handover.restarts_as_planned,
     }

@@ -55,7 +55,7 @@ class Attempt:
         return await self._within(round(seconds), self._live(is_as_far))
 
     async def as_example(self) -> Example:
-        """Return how far the canary gets. The old revision must be leading."""
+        """Return how far the canary gets under the revision that leads."""
         within = self._check.within
         if problem := await self._within(self._check.trial_time, self._create_alone()):
             return Example(problem=problem)

@@ -16,11 +16,14 @@ from truready.core.events import (
     Outcome,
     passing,
 )
-from truready.core.judge.canary import why_unusable
+from truready.core.evidence import Example
+from truready.core.judge.canary import FAILED_CODE, why_unusable
+from truready.core.readiness import UNUSABLE_CODE
 from truready.runtime.jobs import RETRY, Context, Job, api_finding, pause, run_until
 from truready_controller.kube.errors import ApiError, Unanswered
 
 _IDLE = Finding(Outcome.IDLE, "AwaitingTrial", "it runs in a trial")
+_WITH_THE_OLD = Finding(Outcome.IDLE, "AwaitingTrial", "the old revision is handling it first")
 
 
 def jobs(checks: Sequence[CanaryCheck], context: Context) -> Iterator[Job]:
@@ -120,7 +123,9 @@ class _Runner:
 
         while True:
             await store.upon(is_wanted)
+            self._post(_WITH_THE_OLD)
             await run_until(store, lambda: not is_wanted(), take())
+            self._post(_IDLE)
             with contextlib.suppress(ApiError):
                 await self._objects.sweep(only_own=True)
 
@@ -148,12 +153,29 @@ class _Runner:
         example = self._store.judge.example(check.name) if self._store.judge else None
         if check.expect:
             failure = await attempt.expecting(check.expect)
-        elif why := why_unusable(example):
-            return Finding(Outcome.PASS, "CanaryUnusable", why)
-        else:
-            assert example
+        elif example and not example.problem:
             failure = await attempt.following(example)
-        return Finding(Outcome.BROKEN, "CanaryFailed", failure) if failure else passing()
+        else:
+            return await self._try_without(example, attempt)
+        return Finding(Outcome.BROKEN, FAILED_CODE, failure) if failure else passing()
+
+    async def _try_without(self, example: Example | None, attempt: Attempt) -> Finding:
+        """Return the result of a canary that the old revision has not finished.
+
+        That is usually the canary's own fault. But both revisions share one account, so a right
+        that the release has taken away stops the old revision too. The new revision must then show
+        that it can do without that right.
+        """
+        judge = self._store.judge
+        unusable = Finding(Outcome.PASS, UNUSABLE_CODE, why_unusable(example))
+        if not (example and judge and (lost := judge.lost_writes)):
+            return unusable
+        if not (problem := (await attempt.as_example()).problem):
+            return passing()
+        if not judge.may_have_been_refused:
+            return unusable
+        reason = f"its account may no longer {', '.join(lost[:3])}, and {problem}"
+        return Finding(Outcome.BROKEN, FAILED_CODE, reason)
 
     def _post(self, finding: Finding) -> None:
         self._store.post(Checked(self._check.name, finding))

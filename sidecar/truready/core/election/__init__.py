@@ -27,7 +27,7 @@ makes it. Every hold lapses by itself, so a sidecar that dies locks nobody out.
 With no rival there is nothing to protect. A leader's term is then still watched, and recorded as
 proven if it lasts, but nothing is reserved, barred or held back for that.
 
-## Early release
+## Fast failover
 
 A sidecar that can prove that its own controller is dead writes the Lease free, as the controller
 would have. This is the only write to the Lease's spec.

@@ -74,6 +74,7 @@ class HandoverStatus:
     state: str
     entry: Entry
     needs_proof: bool
+    is_trusted: bool
     #: The revision is proven, though the record may not say so yet.
     passed: bool
     trial: TrialStatus | None
@@ -196,6 +197,7 @@ class Handover:
             state=type(state).__name__,
             entry=entry,
             needs_proof=is_needed,
+            is_trusted=proof.is_waived,
             passed=self.passed,
             trial=current,
             verdicts=self._verdicts,

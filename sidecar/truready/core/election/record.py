@@ -28,7 +28,7 @@ ROLLOUTS = f"{PREFIX}rollouts"
 MOST_REVISIONS = 16
 #: The label of a Lease that `lease: "*"` has found. Its value is the workload's name.
 MARK = f"{PREFIX}workload"
-#: A sidecar changes this with each early release, and the fence admits a release that does.
+#: A sidecar changes this whenever it frees the Lease, and the fence admits such a write.
 RELEASED = f"{PREFIX}released"
 #: The code of an unproven revision that was let through, since the old pods could not serve.
 SKIPPED_CODE = "TrialSkipped"

@@ -1,4 +1,7 @@
-"""When a sidecar may release the Lease for its controller. docs/formats.md has the argument."""
+"""Fast failover: when a sidecar may release the Lease for a controller that has ended.
+
+"Release" has client-go's meaning here, as in the policy's key. docs/formats.md has the proofs.
+"""
 
 import math
 from collections import deque
@@ -93,9 +96,9 @@ class EarlyRelease:
     def warning(self) -> Failure | None:
         facts, refusal = self._facts, self._refusal
         if refusal and refusal.outcome is Outcome.FORBIDDEN:
-            return Failure(refusal.code, f"there is no early release: {refusal.reason}")
+            return Failure(refusal.code, f"there is no fast failover: {refusal.reason}")
         if facts and facts.doubt:
-            return Failure("NoEarlyRelease", f"there is no early release: {facts.doubt}")
+            return Failure("NoEarlyRelease", f"there is no fast failover: {facts.doubt}")
         return None
 
     def _see_lease(self, record: LeaseRecord | None, wall: float | None, now: float) -> None:

@@ -281,7 +281,7 @@ class Inputs:
 def failure_of(state: OnTrial, given: Inputs) -> Failure | None:
     if isinstance(state, Confirming) and state.failure:
         return None
-    if exited := _exit(state, given):
+    if (exited := _exit(state, given)) and not _may_end_an_earlier_term(state, given):
         return exited
     now, limits, judged = given.now, given.limits, given.health.advice.judgement
     match state:
@@ -319,6 +319,16 @@ def _exit(state: OnTrial, given: Inputs) -> Failure | None:
             "ControllerExited", f"{reason}; if it is not, name the controller with --container"
         )
     return None
+
+
+def _may_end_an_earlier_term(state: OnTrial, given: Inputs) -> bool:
+    """Whether an exit may be the end of the pod's last trial, whose failure was withdrawn.
+
+    A leader that was starved of its Lease looks well again, and exits only at its renew deadline.
+    By then the pod has asked for its next trial. So that trial begins only when the pod wins.
+    """
+    entry = given.record.entry
+    return isinstance(state, Requested) and bool(entry and entry.is_withdrawn)
 
 
 def _controller_exited(pod: PodFacts) -> Failure:
@@ -527,9 +537,13 @@ def asks(state: Waiting, given: Inputs) -> Requested | None:
 @_transition
 def wins(state: Requested, given: Inputs) -> Initializing | None:
     lease = given.lease
-    if lease.role is Role.LEADER and lease.written_at >= state.trial.began:
-        return Initializing(state.trial, lease.holder, given.now)
-    return None
+    if lease.role is not Role.LEADER or lease.written_at < state.trial.began:
+        return None
+    trial = state.trial
+    if _may_end_an_earlier_term(state, given):
+        # kubelet's time of an exit has whole seconds, so it can be just after this moment.
+        trial = Trial(max(given.now, math.nextafter(given.pod.exited_by, math.inf)))
+    return Initializing(trial, lease.holder, given.now)
 
 
 @_transition

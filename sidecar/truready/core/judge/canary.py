@@ -12,6 +12,7 @@ from truready.core.events import Finding, Outcome
 from truready.core.evidence import Example, Item
 from truready.core.judge.items import Json, object_of
 from truready.core.judgement import Observation, Seen, Suspicion
+from truready.core.readiness import UNUSABLE_CODE
 from truready.core.work.kinds import is_custom
 
 #: What the name of each canary starts with. What a canary owns is usually named after it.
@@ -89,7 +90,7 @@ class Progress:
 
 
 def why_unusable(example: Example | None) -> str:
-    """Return why the new revision need not finish the canary, or an empty text."""
+    """Return why the old revision has set no example, or an empty text if it has."""
     if not example:
         return "the old revision has not handled it first"
     return example.problem and f"the old revision did not finish it: {example.problem}"
@@ -100,8 +101,9 @@ def observe(finding: Finding, example: Example | None, *, is_tried: bool) -> Obs
 
     `finding` is the check's. In a trial, the election itself acts on a failure.
     """
-    if why := why_unusable(example):
-        return Observation("canary", Seen.NOTHING, f"its canary shows nothing, since {why}")
+    if not example or finding.code == UNUSABLE_CODE:
+        text = f"its canary shows nothing, since {why_unusable(example)}"
+        return Observation("canary", Seen.NOTHING, text)
     if finding.outcome is Outcome.PASS:
         return FINISHED
     if finding.outcome is Outcome.BROKEN and not is_tried:

@@ -171,6 +171,16 @@ class Judge:
         return self._case.examples.get(check) if self._case else None
 
     @property
+    def lost_writes(self) -> list[str]:
+        """The rights to write that this release has taken from the account."""
+        return term.lost_writes if (term := self._present) else []
+
+    @property
+    def may_have_been_refused(self) -> bool:
+        """Whether a lost right may have stopped this term's work. Metrics can rule that out."""
+        return bool((term := self._present) and term.rights_to_blame)
+
+    @property
     def is_watching(self) -> bool:
         """Whether this pod's term is being judged. The stored case has been read by then."""
         return bool(self._present and self._is_open and self._watched_since < math.inf)

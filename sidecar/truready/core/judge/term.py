@@ -121,7 +121,7 @@ class Term:
         if not self._yardstick(self.baseline):
             why = self._why_no_baseline or "the old revision had no metrics"
             return Observation(SIGNAL, Seen.NOTHING, f"its errors were not compared, since {why}")
-        if lost := self._lost_writes:
+        if lost := self.lost_writes:
             text = f"its account may no longer {', '.join(lost[:3])}, which later work may need"
             return Observation(SIGNAL, Seen.PASSED, text)
         return Observation(SIGNAL, Seen.PASSED, "its queues did no worse than the old revision's")
@@ -169,7 +169,8 @@ class Term:
         return first_pass.total(self.counter.counts)
 
     @property
-    def _lost_writes(self) -> list[str]:
+    def lost_writes(self) -> list[str]:
+        """What the account could write under the old revision, and now may not."""
         if not self.baseline or self.rights is None:
             return []
         return baselines.lost_writes(self.baseline, self.rights)
@@ -180,8 +181,8 @@ class Term:
         counts, baseline = self.counter.so_far.whole, self.baseline
         old = self._yardstick(baseline)
         if baseline and old and self.rights is not None and any(first_pass.refusals(counts, old)):
-            return self._lost_writes or baselines.lost_rights(baseline, self.rights)
-        return self._lost_writes if counts.may_have_refusals else []
+            return self.lost_writes or baselines.lost_rights(baseline, self.rights)
+        return self.lost_writes if counts.may_have_refusals else []
 
     def _doubts(self, seconds: float) -> Iterator[str]:
         new, lost = self.counter.so_far, self._blamed_rights

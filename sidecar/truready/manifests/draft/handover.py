@@ -57,7 +57,7 @@ def lease_keys(subject: Subject, election: Election, choices: Choices) -> tuple[
         return {}, []
     if subject.pod.get("hostNetwork"):
         gap = (
-            "there is no trial and no early release, since on the host network the Lease does "
+            "there is no trial and no fast failover, since on the host network the Lease does "
             "not show which pod leads"
         )
         return {}, [Note("which pod leads on the host network", gap)]
@@ -69,7 +69,7 @@ def lease_keys(subject: Subject, election: Election, choices: Choices) -> tuple[
     if rollout.loses_old_pods(subject.workload["kind"], spec):
         handover = None  # there is nothing to go back to, as the workload's line says
     elif handover == "forced" and (service := other_service(subject)):
-        handover, notes = None, [_only_leader_may_answer(service)]
+        handover, notes = None, [_only_leader_may_answer(service, election)]
     elif handover == "forced" and may_serve(subject):
         replicas = replicas_by_others(subject, choices) or rollout.replicas_of(spec)
         if replicas == 1 and not (choices.keep_replicas and election.is_on):
@@ -81,7 +81,7 @@ def lease_keys(subject: Subject, election: Election, choices: Choices) -> tuple[
         )
         notes.append(Note("whether there will be a trial", gap))
     if releases and not election.is_controllers:
-        gap = "there is no early release, since it is not certain which container holds the Lease"
+        gap = "there is no fast failover, since it is not certain which container holds the Lease"
         releases, notes = False, [*notes, Note("which container holds the Lease", gap)]
     keys: Json = {"handover": handover} if handover else {}
     if releases != bool(handover):
@@ -165,13 +165,15 @@ def _no_standby(subject: Subject, election: Election, choices: Choices) -> Note:
         "there is no forced trial: it would take the only pod's webhooks down, and truready "
         f"adds no second pod since {cause}; {way}"
     )
-    return Note("that it can have a standby, so there is no forced trial", gap)
+    text = "that it can have a standby, so there is no forced trial"
+    return Note(text, gap, is_warning=election.is_on)
 
 
-def _only_leader_may_answer(service: str) -> Note:
+def _only_leader_may_answer(service: str, election: Election) -> Note:
     gap = (
         f"there is no forced trial, since a standby may not answer the Service {service}; if a "
         "standby does answer, put "
         "{name: lease, handover: forced} in --policy"
     )
-    return Note(f"that a standby answers the Service {service}, so there is no forced trial", gap)
+    text = f"that a standby answers the Service {service}, so there is no forced trial"
+    return Note(text, gap, is_warning=election.is_on)

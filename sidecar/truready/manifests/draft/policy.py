@@ -119,7 +119,7 @@ class Draft:
 
     def _no_lease(self, cause: str) -> Note:
         is_wanted = self._choices.handover or self._choices.release
-        gap = f"there is no trial or early release, since {cause}" if is_wanted else ""
+        gap = f"there is no trial or fast failover, since {cause}" if is_wanted else ""
         return Note(f"its Lease, so there is no `lease` check: {cause}", gap)
 
     def _redraft_lease(self, entry: Json) -> None:

@@ -24,6 +24,8 @@ class Note:
     text: str
     #: What is left unprotected for that reason, if anything, for the line that `inject` prints.
     gap: str = ""
+    #: The gap is something that the user has asked for and can get, so it has a line of its own.
+    is_warning: bool = False
 
 
 class Subject:

@@ -143,7 +143,7 @@ def _final_policy(
         if other and lease.get("release", bool(lease.get("handover"))):
             lease["release"] = False
             gaps.append(
-                f"there is no early release, since the container {other} may hold the Lease"
+                f"there is no fast failover, since the container {other} may hold the Lease"
             )
     # While only observing, /livez never fails, so the controller keeps its own probe.
     if options.liveness and not options.observe:

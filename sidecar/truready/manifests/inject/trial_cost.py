@@ -51,7 +51,7 @@ def describe(summary: Summary, spec: Json, policy: Policy, *, serves: bool) -> N
     released = math.ceil(2 * _JITTER * periods.retry)
     expired = math.ceil(2 * periods.duration - periods.deadline + _JITTER * periods.retry)
     if is_forced and periods.duration >= _LONG_LEASE:
-        early = f", or {released}s if it is released early" if policy.lease.releases_early else ""
+        early = f", or {released}s with a fast failover" if policy.lease.releases_early else ""
         summary.remarks.append(
             f"With its Lease of {'/'.join(f'{period:g}' for period in periods)}s, a failed trial "
             f"can leave it without a leader for {expired}s{early}"

@@ -22,6 +22,8 @@ _RUN = "truready.dev/run"
 #: How long trials need is known only once Helm runs. So it gets this, and is stopped sooner.
 _HELMS_TIMEOUT = "--timeout=1h"
 _TEMPLATE_FAILED = re.compile(r"execution error at|error calling|nil pointer")
+#: Helm 4 logs its error, and then prints it again.
+_LOGGED_FAILURE = re.compile(r'level=WARN msg="upgrade failed"')
 
 
 class _CrdsComeFirst(Exception):
@@ -101,6 +103,8 @@ class Applying:
         return await run_with_post_renderer(self._helm, flags, edit, self._hear)
 
     def _hear(self, line: str, is_error: bool) -> None:
+        if is_error and _LOGGED_FAILURE.match(line):
+            return
         self._held.append((line, is_error))
         if self.reviewed.done():
             self._let_out()

@@ -288,5 +288,8 @@ class _Release:
         seconds = self._helm.timeout or USUAL_TIMEOUT
         with contextlib.suppress(Interrupted):
             waiting = not_rolled_out(self._api, self._reviewed.protected, seconds)
-            for target in await signals.unless_interrupted(waiting):
+            late = await signals.unless_interrupted(waiting)
+            for target in late:
                 self._screen.say(f"truready: warning: {target} is not back after {seconds:.0f}s")
+            if not late:
+                self._screen.say(f"truready: {self._name} has failed, and has been undone.")
