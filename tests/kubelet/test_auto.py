@@ -88,7 +88,13 @@ class ByKustomize(ByHelm):
 
 
 @pytest.mark.parametrize(
-    ("tool", "how"), [other_shape(ByHelm, "panic"), (ByKustomize, "forbidden")]
+    ("tool", "how"),
+    [
+        (ByKustomize, "forbidden"),
+        other_shape(ByKustomize, "panic"),
+        other_shape(ByHelm, "forbidden"),
+        other_shape(ByHelm, "panic"),
+    ],
 )
 def test_good_upgrades_roll_out_and_bad_ones_stall(space, stack, tmp_path, tool, how):
     operator = tool(space, tmp_path)

@@ -1,5 +1,7 @@
 """A few rows of `make bench-releases`, among fewer Widgets. tests/core has each rule."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.support.operating import truready
@@ -22,6 +24,20 @@ def test_worse_webhooks_and_reconciles_stall_and_are_explained(space, stack):
     assert (verified.returncode, "attempts failed in the queue" in verified.stdout) == (1, True)
     # Its last error is the lost election, which the fence has caused.
     assert "Reconciler error" in verified.stdout.partition("its log says: ")[2]
+
+
+@pytest.mark.other_shape
+def test_a_dependency_that_is_down_for_both_costs_a_good_release_one_more_trial(space, stack):
+    """The old leader has nothing left to do, so only a first pass runs into it."""
+    row = replace(ROWS["a dependency fails for both"], widgets=40, on_trial="")
+    scene = Scene(row, space, stack).prepare()
+    scene.break_dependency()
+
+    outcome = scene.release(row.new)
+
+    assert (outcome.code, outcome.trials) == ("", 2)
+    verified = truready(scene.operator, "verify", "--settle=1s")
+    assert "but unverified: no new work was seen; 35 widgets are still Ready" in verified.stdout
 
 
 def test_lasting_damage_is_held_until_it_is_promoted(space, stack):

@@ -135,6 +135,27 @@ def test_everyday_changes_and_rollbacks(workload, request):
     assert not trials.askers(workload, since) & kept
 
 
+@pytest.mark.other_shape
+@pytest.mark.long
+@pytest.mark.parametrize("workload", SHAPES, indirect=True, ids=str)
+def test_faults_in_mid_trial_end_with_the_right_verdict(workload):
+    old = trials.install(workload)
+
+    bad = workload.release(**workload.bad_release("hang"))
+    trials.on_trial(workload, bad).signal("truready", "SIGKILL")
+    assert trials.verdict(workload, bad).standing == "failed"
+    workload.assert_working(old)
+    trials.wait_until_available(workload, old)
+    workload.assert_held_back(bad, old)
+
+    good = workload.release(**workload.with_lease_check(probation="15s"))
+    workload.space.delete("Pod", trials.on_trial(workload, good).name)
+    trials.on_trial(workload, good).signal("truready", "SIGKILL")
+    assert trials.verdict(workload, good).standing == "proven"
+    workload.wait_for_rollout(good)
+    workload.assert_working(good)
+
+
 def test_a_failed_revision_has_another_trial_only_after_retry(make, cluster):
     workload = make("cooperative", 1)
     old = trials.install(workload)

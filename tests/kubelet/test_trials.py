@@ -1,6 +1,7 @@
 """Forced trials of the Go operator, under a steady stream of webhook calls."""
 
 import json
+import shlex
 from itertools import groupby
 
 import pytest
@@ -118,6 +119,49 @@ def test_three_bad_releases_and_a_good_one_each_pushed_when_verify_exits(make, s
     holders = (lease["spec"]["holderIdentity"] for lease in operator.leases.states)
     terms = [revision for revision, _ in groupby(h.split("-")[2] for h in holders if h)]
     assert terms == [old, failed[0], old, failed[1], old, failed[2], old, good]
+
+
+@pytest.mark.other_shape
+@pytest.mark.long
+def test_after_two_failed_trials_explain_gives_the_log_and_the_way_back(make):
+    operator = make(2)
+    old = operator.install_proven()
+    for name in ("first", "second"):
+        values = operator.bad_release("panic") | {"podAnnotations": {"release": name}}
+        assert operator.verify(**values)[1].returncode == 1
+        operator.assert_working(old)
+
+    text = truready(operator, "explain", "--logs").stdout
+    advice = json.loads(truready(operator, "explain", "--output=json").stdout)["advice"]
+
+    assert "| panic: this release cannot lead" in text
+    assert f"Undo      {advice['undo']}\n" in text
+    assert not advice["wait"]
+    kept = {pod.name for pod in operator.pods(old)}
+    assert advice["undo"] == f"helm rollback {operator.name} 1 -n {operator.space.name}"
+    operator.helm(*shlex.split(advice["undo"])[1:])
+    assert {pod.name for pod in operator.wait_for_rollout(old)} == kept
+
+
+@pytest.mark.other_shape
+@pytest.mark.long
+def test_a_trial_outlasts_controller_runtimes_own_cache_timeout(make, stack):
+    operator = make(2, LEASE_WITH_TIME_TO_DRAIN)
+    old = operator.install_proven()
+    traffic = stack.enter_context(Traffic(operator, every=0.5))
+    operator.set_policy(progress=False)
+
+    bad, verified = operator.verify(extraArgs=["--watch-kind=Secret"])
+
+    assert "failed its trial: the controller exited" in verified.stdout
+    assert "a cache cannot sync: failed to list" in verified.stdout
+    assert "secrets is forbidden" in verified.stdout
+    assert "timed out waiting for cache" in truready(operator, "explain", "--logs").stdout
+    operator.assert_working(old)
+    operator.assert_held_back(bad, old)
+    traffic.finish()
+    assert len(traffic.calls) > 20
+    traffic.assert_only_calls_in_flight_failed(0, exits=1)
 
 
 def test_an_eviction_on_trial_costs_no_second_restart(make, stack):

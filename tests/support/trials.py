@@ -87,6 +87,17 @@ def kill_controller(workload, pod):
 
 
 def askers(workload, since=0):
-    """Return the pods that the Lease has been reserved for, after that many states of it."""
-    notes = (lease["metadata"].get("annotations", {}) for lease in workload.leases.states[since:])
-    return {note.get("truready.dev/next", "").partition(" ")[0] for note in notes} - {""}
+    """Return the pods that have asked for a trial, after that many states of the Lease.
+
+    A pod asks by reserving the Lease. But a pod that has failed can pass its reservation straight
+    on to an old pod, which has then asked for nothing.
+    """
+    found, before = set(), ""
+    for lease in workload.leases.states[since:]:
+        notes = lease["metadata"].get("annotations", {})
+        reserved = notes.get("truready.dev/next", "").partition(" ")[0]
+        failed = [entry.revision for entry in entries_of(notes) if entry.standing == "failed"]
+        if reserved != before and not any(revision in before for revision in failed):
+            found.add(reserved)
+        before = reserved
+    return found - {""}
