@@ -11,7 +11,7 @@ from tests.support.handover_bench import ME, OLD, record
 from tests.support.injection import auto_inject, checks_of, inject, objects, uninject, workload
 from truready.core import events
 from truready.core.evidence import Example
-from truready.core.judge.canary import Progress
+from truready.core.judge.canary import Progress, result_after_loss
 from truready.errors import InputError
 from truready.manifests.inject.canaries import read_canaries
 
@@ -251,3 +251,24 @@ def test_a_canary_is_judged_even_if_the_trial_was_skipped(outcome, result):
     bench.find(NAME, outcome)
     bench.hold(f"{ME}_1")
     assert (bench.ready, bench.judgement.result) == (True, result)
+
+
+@pytest.mark.parametrize(
+    ("problem", "to_blame", "outcome", "reason"),
+    [
+        ("", ["create jobs"], "PASS", ""),
+        ("it is stuck", [], "PASS", "the old revision did not finish it: it is ignored"),
+        (
+            "it is stuck",
+            ["create jobs"],
+            "BROKEN",
+            "its account may no longer create jobs, and it is stuck",
+        ),
+    ],
+    ids=["finished", "nothing was refused", "the right may be needed"],
+)
+def test_a_lost_right_fails_an_unfinished_canary_unless_nothing_was_refused(
+    problem, to_blame, outcome, reason
+):
+    found = result_after_loss(Example(problem="it is ignored"), Example(problem=problem), to_blame)
+    assert (found.outcome.name, found.reason) == (outcome, reason)

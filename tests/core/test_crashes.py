@@ -63,13 +63,14 @@ def test_an_image_must_be_pulled_within_a_few_tries(lasts, when):
     assert failure(at)[0] == when
 
 
-def shown(*steps):
+def shown(*steps, min_ready_seconds=30):
     rollout = {
         "observed": True,
         "failure": "",
         "state": "under way",
         "revision": "new",
         "wanted": 2,
+        "minReadySeconds": min_ready_seconds,
     }
     stages = Stages(600)
     lines = (stages.news({"rollout": rollout, "pods": [p]}, text, now) for now, p, text in steps)
@@ -80,6 +81,12 @@ def test_a_healthy_start_shows_only_stages():
     steps = [(0, pod(), "port 9443 is closed"), (9, pod(), "no leader"), (20, pod(ready=True), "a")]
     ready = "1 of 2 new pods are Ready; waiting until they have stayed Ready for minReadySeconds"
     assert shown(*steps) == ["starting the new pods", ready]
+
+
+def test_min_ready_seconds_is_not_named_where_the_workload_has_none():
+    assert shown((0, pod(ready=True), "a"), min_ready_seconds=0) == [
+        "1 of 2 new pods are Ready; waiting for the rollout to finish"
+    ]
 
 
 def test_an_obstacle_is_shown_once_if_it_lasts_or_is_a_crash():

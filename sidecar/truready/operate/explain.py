@@ -11,7 +11,7 @@ import click
 
 from truready.errors import InputError
 from truready.kube.command_api import CommandApi
-from truready.operate.fleet.survey import Workload, find
+from truready.operate.fleet.survey import find, target_for
 from truready.operate.render import render
 from truready.operate.report import gather, with_way_back
 from truready.operate.target import Access, Target
@@ -57,7 +57,7 @@ async def explain(
 
 
 async def _only_workload(api: CommandApi) -> Target:
-    targets = [Workload(found, []).target for found in await find(api, api.namespace)]
+    targets = [target_for(found) for found in await find(api, api.namespace)]
     if not targets:
         raise InputError(
             f"truready protects no workload in the namespace {api.namespace}; "

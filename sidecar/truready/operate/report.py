@@ -142,7 +142,8 @@ def rollout_of(owner: Json) -> Json:
         (c["message"] for c in status.get("conditions", []) if c["type"] == "ReplicaFailure"), ""
     )
     counts = {"wanted": wanted, "updated": updated, "available": available}
-    return {"state": state, "observed": is_seen, "failure": failure, **counts}
+    wait = {"minReadySeconds": owner["spec"].get("minReadySeconds", 0)}
+    return {"state": state, "observed": is_seen, "failure": failure, **counts, **wait}
 
 
 def has_never_rolled_out(owner: Json) -> bool:

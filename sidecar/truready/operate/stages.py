@@ -56,8 +56,8 @@ def _stage_of(report: Json) -> str:
     if not (pods and all(pod["ready"] for pod in pods)):
         return _STARTING
     if rollout["state"] != "complete":
-        return (
-            f"{len(pods)} of {rollout['wanted']} new pods are Ready; waiting until they have "
-            "stayed Ready for minReadySeconds"
-        )
+        ready = f"{len(pods)} of {rollout['wanted']} new pods are Ready"
+        if rollout["minReadySeconds"]:
+            return f"{ready}; waiting until they have stayed Ready for minReadySeconds"
+        return f"{ready}; waiting for the rollout to finish"
     return _WATCHING

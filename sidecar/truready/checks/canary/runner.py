@@ -17,8 +17,7 @@ from truready.core.events import (
     passing,
 )
 from truready.core.evidence import Example
-from truready.core.judge.canary import FAILED_CODE, why_unusable
-from truready.core.readiness import UNUSABLE_CODE
+from truready.core.judge.canary import FAILED_CODE, result_after_loss, unusable
 from truready.runtime.jobs import RETRY, Context, Job, api_finding, pause, run_until
 from truready_controller.kube.errors import ApiError, Unanswered
 
@@ -143,7 +142,7 @@ class _Runner:
             if not interrupted():
                 self._post(finding)
 
-        self._post(Finding(Outcome.IDLE, "CanaryRunning", "it is running"))
+        self._post(Finding(Outcome.IDLE, "CanaryRunning", "it has not finished yet"))
         await run_until(self._store, interrupted, run())
         with contextlib.suppress(ApiError):
             await self._objects.sweep(only_own=True)
@@ -167,15 +166,10 @@ class _Runner:
         that it can do without that right.
         """
         judge = self._store.judge
-        unusable = Finding(Outcome.PASS, UNUSABLE_CODE, why_unusable(example))
         if not (example and judge and (lost := judge.lost_writes)):
-            return unusable
-        if not (problem := (await attempt.as_example()).problem):
-            return passing()
-        if not judge.may_have_been_refused:
-            return unusable
-        reason = f"its account may no longer {', '.join(lost[:3])}, and {problem}"
-        return Finding(Outcome.BROKEN, FAILED_CODE, reason)
+            return unusable(example)
+        own = await attempt.as_example()
+        return result_after_loss(example, own, lost if judge.may_have_been_refused else [])
 
     def _post(self, finding: Finding) -> None:
         self._store.post(Checked(self._check.name, finding))

@@ -5,10 +5,10 @@ example, and the new revision must take a canary of its own through all of them.
 purpose, since a good release may rename a condition or add a field.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from truready.core.events import Finding, Outcome
+from truready.core.events import Finding, Outcome, passing
 from truready.core.evidence import Example, Item
 from truready.core.judge.items import Json, object_of
 from truready.core.judgement import Observation, Seen, Suspicion
@@ -89,7 +89,26 @@ class Progress:
         return faults[0] if now.is_broken else ""
 
 
-def why_unusable(example: Example | None) -> str:
+def unusable(example: Example | None) -> Finding:
+    """Return the result of a canary that shows nothing, since the old revision set no example."""
+    return Finding(Outcome.PASS, UNUSABLE_CODE, _why_unusable(example))
+
+
+def result_after_loss(old: Example, new: Example, to_blame: Sequence[str]) -> Finding:
+    """Return the result of a canary that the old revision did not finish after a right was lost.
+
+    `new` is how far the new revision got. `to_blame` has the lost rights, or is empty if the new
+    revision's metrics show that the API refused it nothing. The canary itself is then at fault.
+    """
+    if not new.problem:
+        return passing()
+    if not to_blame:
+        return unusable(old)
+    reason = f"its account may no longer {', '.join(to_blame[:3])}, and {new.problem}"
+    return Finding(Outcome.BROKEN, FAILED_CODE, reason)
+
+
+def _why_unusable(example: Example | None) -> str:
     """Return why the old revision has set no example, or an empty text if it has."""
     if not example:
         return "the old revision has not handled it first"
@@ -102,7 +121,7 @@ def observe(finding: Finding, example: Example | None, *, is_tried: bool) -> Obs
     `finding` is the check's. In a trial, the election itself acts on a failure.
     """
     if not example or finding.code == UNUSABLE_CODE:
-        text = f"its canary shows nothing, since {why_unusable(example)}"
+        text = f"its canary shows nothing, since {_why_unusable(example)}"
         return Observation("canary", Seen.NOTHING, text)
     if finding.outcome is Outcome.PASS:
         return FINISHED

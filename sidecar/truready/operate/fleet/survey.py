@@ -39,11 +39,15 @@ class Workload:
 
     @property
     def target(self) -> Target:
-        own = self.data["metadata"]
-        return Target(self.data["kind"].lower(), own["name"], own["namespace"])
+        return target_for(self.data)
 
     def __str__(self) -> str:
         return f"{self.target} in {self.target.namespace}"
+
+
+def target_for(workload: Json) -> Target:
+    own = workload["metadata"]
+    return Target(workload["kind"].lower(), own["name"], own["namespace"])
 
 
 def is_protected(workload: Json) -> bool:
