@@ -15,6 +15,10 @@ def zap(level, message, **more):
     return json.dumps({"level": level, "msg": message, "stacktrace": "a\nb", **more})
 
 
+def console(message, **fields):
+    return f"2026-01-01T00:00:00Z\tERROR\t{message}\t{json.dumps(fields)}"
+
+
 UNLISTED = 'failed to list *v1.Secret: secrets is forbidden: User "op" cannot list resource'
 UNSYNCED = [
     zap("error", "Failed to watch", error=UNLISTED),
@@ -32,6 +36,12 @@ UNSYNCED = [
         (
             [zap("error", "cannot start", error="no key"), zap("info", "bye")],
             "cannot start: no key",
+        ),
+        ([console("Reconciler error", name="a" * 500, error="no key")], "Reconciler error: no key"),
+        ([console("no key", name="a")], '2026-01-01T00:00:00Z ERROR no key {"name": "a"}'),
+        (
+            [console("Failed to watch", error=UNLISTED), console("caches to sync", error="late")],
+            f"a cache cannot sync: {UNLISTED}",
         ),
         (["E1229 13:01:02.123456       1 main.go:35] no key", "I1229 bye"], "no key"),
         (['level=error msg="no key"', "level=info msg=bye"], 'level=error msg="no key"'),

@@ -141,10 +141,20 @@ def _is_last_word(error: str, later: Sequence[str]) -> bool:
 
 
 def _words_of(line: str) -> str:
-    """Return what a line of a log says. Of a JSON line, that is its message and its error."""
-    if (entry := _entry_of(line)) is None:
+    """Return what a line of a log says. Of a structured line, that is its message and its error.
+
+    controller-runtime puts the error after many other fields, where a quote would be cut off.
+    """
+    if (entry := _entry_of(line) or _console_entry_of(line)) is None:
         return line
     return ": ".join(str(entry[key]) for key in ("msg", "message", "error", "err") if key in entry)
+
+
+def _console_entry_of(line: str) -> dict[str, object] | None:
+    """Read an error in zap's console format, whose last two columns are a message and JSON."""
+    *columns, last = line.split("\t")
+    fields = _entry_of(last) or {}
+    return {"msg": columns[-1], "error": fields["error"]} if columns and "error" in fields else None
 
 
 def _entry_of(line: str) -> dict[str, object] | None:
