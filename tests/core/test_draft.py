@@ -132,7 +132,7 @@ def test_a_health_page_that_no_probe_vouches_for_is_a_guess():
     [(CA_BUNDLE, True), (None, False), ("", False), ("Cg==", False), ("eA==", False), ("é", False)],
 )
 def test_trust_is_a_gate_only_if_the_bundle_has_a_certificate(bundle, is_gate):
-    converted = crd()
+    converted = crd(versions=("v1", "v2"))
     client = webhook(caBundle=bundle)["webhooks"][0]["clientConfig"]
     converted["spec"]["conversion"] = {"webhook": {"clientConfig": client}}
     found = checks(service(), converted, webhook(caBundle=bundle))
@@ -140,6 +140,16 @@ def test_trust_is_a_gate_only_if_the_bundle_has_a_certificate(bundle, is_gate):
     for check in (found["conversion/tasks.example.com"], found["webhook/hooks"]):
         expected = ("gate", None) if is_gate else ("warn", True)
         assert (check["onFailure"], check.get("guess")) == expected
+
+
+def test_the_conversion_webhook_of_a_crd_with_one_version_is_not_checked():
+    crds = [crd(plural="ones"), crd(plural="twos", versions=("v1", "v2"))]
+    client = webhook()["webhooks"][0]["clientConfig"]
+    for each in crds:
+        each["spec"]["conversion"] = {"webhook": {"clientConfig": client}}
+    found = checks(service(), *crds)
+    assert [name for name in found if "conversion" in name] == ["conversion/twos.example.com"]
+    assert found["reviews/9443"]["conversions"] == ["twos.example.com"]
 
 
 def test_what_a_post_install_hook_may_bring_is_a_guess():

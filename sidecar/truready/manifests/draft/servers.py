@@ -158,6 +158,8 @@ def client_configs(kind: str, data: Json) -> list[Json]:
 
 
 def _clients(subject: Subject, kind: str, data: Json) -> Iterator[_Client]:
+    if kind == "CustomResourceDefinition" and len(at(data, ("spec", "versions")) or []) == 1:
+        return  # there is nothing to convert, so the API server never calls its webhook
     notes = at(data, ("metadata", "annotations")) or {}
     plural, group = f"{kind.lower()}s", str(data.get("apiVersion")).partition("/")[0]
     is_filled = any(str(key).startswith(_CA_INJECTORS) for key in notes) or any(
