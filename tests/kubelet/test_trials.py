@@ -67,13 +67,15 @@ BAD = {
 }
 
 
-def assert_explains_the_last_failure_and_the_first_release(operator):
+def assert_explains_the_way_back(operator, logged):
+    """`explain` shows that text of the log, and leads to the first release. Return its command."""
     text = truready(operator, "explain", "--logs").stdout
     advice = json.loads(truready(operator, "explain", "--output=json").stdout)["advice"]
-    assert "timed out waiting for cache" in text
+    assert logged in text
     assert advice["undo"] == f"helm rollback {operator.name} 1 -n {operator.space.name}"
     assert f"Undo      {advice['undo']}\n" in text
     assert not advice["wait"]
+    return advice["undo"]
 
 
 @pytest.mark.long
@@ -99,7 +101,7 @@ def test_three_bad_releases_and_a_good_one_each_pushed_when_verify_exits(make, s
         failed.append(bad)
         for revision in failed:
             operator.assert_held_back(revision, old)
-    assert_explains_the_last_failure_and_the_first_release(operator)
+    assert_explains_the_way_back(operator, "timed out waiting for cache")
 
     since = len(traffic.calls)
     operator.set_policy()
@@ -131,15 +133,10 @@ def test_after_two_failed_trials_explain_gives_the_log_and_the_way_back(make):
         assert operator.verify(**values)[1].returncode == 1
         operator.assert_working(old)
 
-    text = truready(operator, "explain", "--logs").stdout
-    advice = json.loads(truready(operator, "explain", "--output=json").stdout)["advice"]
+    undo = assert_explains_the_way_back(operator, "| panic: this release cannot lead")
 
-    assert "| panic: this release cannot lead" in text
-    assert f"Undo      {advice['undo']}\n" in text
-    assert not advice["wait"]
     kept = {pod.name for pod in operator.pods(old)}
-    assert advice["undo"] == f"helm rollback {operator.name} 1 -n {operator.space.name}"
-    operator.helm(*shlex.split(advice["undo"])[1:])
+    operator.helm(*shlex.split(undo)[1:])
     assert {pod.name for pod in operator.wait_for_rollout(old)} == kept
 
 

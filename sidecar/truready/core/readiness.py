@@ -8,6 +8,7 @@ from functools import cached_property
 #: The code of a guess that has never passed. It is skipped, with the failure as its reason.
 UNCONFIRMED_CODE = "GuessUnconfirmed"
 #: A canary passes with this code if it shows nothing, since the old revision did not finish it.
+#: It is not in `core.judge`, where every code is a failure that `--allow` takes.
 UNUSABLE_CODE = "CanaryUnusable"
 
 

@@ -141,9 +141,15 @@ def rollout_of(owner: Json) -> Json:
     failure = next(
         (c["message"] for c in status.get("conditions", []) if c["type"] == "ReplicaFailure"), ""
     )
-    counts = {"wanted": wanted, "updated": updated, "available": available}
-    wait = {"minReadySeconds": owner["spec"].get("minReadySeconds", 0)}
-    return {"state": state, "observed": is_seen, "failure": failure, **counts, **wait}
+    return {
+        "state": state,
+        "observed": is_seen,
+        "failure": failure,
+        "wanted": wanted,
+        "updated": updated,
+        "available": available,
+        "minReadySeconds": owner["spec"].get("minReadySeconds", 0),
+    }
 
 
 def has_never_rolled_out(owner: Json) -> bool:

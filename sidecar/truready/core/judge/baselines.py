@@ -75,6 +75,11 @@ def lost_rights(baseline: Baseline, rights: Collection[str]) -> list[str]:
     return [right for right in had if not allows(rights, *right.split(" ", 1))]
 
 
+def describe_loss(rights: Sequence[str]) -> str:
+    """Say that the account has lost these rights, naming at most three."""
+    return f"its account may no longer {', '.join(rights[:3])}"
+
+
 def lost_writes(baseline: Baseline, rights: Collection[str]) -> list[str]:
     """Return the writes that it could do, and that are now refused on a kind that is still read.
 

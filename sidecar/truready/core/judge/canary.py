@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from truready.core.events import Finding, Outcome, passing
 from truready.core.evidence import Example, Item
+from truready.core.judge.baselines import describe_loss
 from truready.core.judge.items import Json, object_of
 from truready.core.judgement import Observation, Seen, Suspicion
 from truready.core.readiness import UNUSABLE_CODE
@@ -104,7 +105,7 @@ def result_after_loss(old: Example, new: Example, to_blame: Sequence[str]) -> Fi
         return passing()
     if not to_blame:
         return unusable(old)
-    reason = f"its account may no longer {', '.join(to_blame[:3])}, and {new.problem}"
+    reason = f"{describe_loss(to_blame)}, and {new.problem}"
     return Finding(Outcome.BROKEN, FAILED_CODE, reason)
 
 

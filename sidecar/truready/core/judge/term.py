@@ -112,7 +112,7 @@ class Term:
         fault = next(self.faults(new, self.baseline, gross), None)
         if fault and self.counter.has_a_whole_pass:
             # The old revision shares the account. So it is no control for a right that was lost.
-            cause = f"its account may no longer {', '.join(lost[:3])}: " if lost else ""
+            cause = f"{baselines.describe_loss(lost)}: " if lost else ""
             has_control = bool(self.baseline) and not lost
             suspicion = Suspicion(fault.code, cause + fault.reason, has_control=has_control)
             return Observation(SIGNAL, Seen.FAILED, suspicion.reason, suspicion)
@@ -122,7 +122,7 @@ class Term:
             why = self._why_no_baseline or "the old revision had no metrics"
             return Observation(SIGNAL, Seen.NOTHING, f"its errors were not compared, since {why}")
         if lost := self.lost_writes:
-            text = f"its account may no longer {', '.join(lost[:3])}, which later work may need"
+            text = f"{baselines.describe_loss(lost)}, which later work may need"
             return Observation(SIGNAL, Seen.PASSED, text)
         return Observation(SIGNAL, Seen.PASSED, "its queues did no worse than the old revision's")
 
