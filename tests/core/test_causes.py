@@ -69,6 +69,8 @@ REFUSALS = [rule["message"] for rule in fence("ns", "lock")[0]["spec"]["validati
         zap("error", "cannot run the manager", error="leader election lost"),
         zap("fatal", "Lost leader state."),
         "panic: leaderelection lost",
+        zap("error", "cannot reconcile", err="the rate limiter gave up: context canceled"),
+        zap("error", "error received after stop sequence was engaged", error="server closed"),
     ],
 )
 def test_what_the_fence_has_caused_is_no_cause(refusal, last):

@@ -34,8 +34,10 @@ _TRAILERS = ("note: ", "Usage:", "Flags:", "Global Flags:", "Available Commands:
 #: Such an error names the cache. An earlier one says why that could not list its kind.
 _UNSYNCED = re.compile(r"(?i)caches? to (?:be )?sync|waiting for \S+ Informer to sync")
 _UNLISTED = re.compile(r"(?i)failed to list .*|no matches for kind .*")
-#: A manager that stops logs these on its way out, and a healthy one has conflicts all day.
-_MINOR = re.compile(r"after stop sequence was engaged|context canceled|object has been modified")
+#: A manager that stops logs these on its way out.
+_STOPPING = re.compile(r"after stop sequence was engaged|context canceled")
+#: These are quoted only if there is no other error. A healthy manager has conflicts all day.
+_MINOR = re.compile(f"{_STOPPING.pattern}|object has been modified")
 #: Every election has these, when two candidates write at once.
 _LEASE_CONFLICT = re.compile(
     r"cannot be fulfilled on leases\.|leases\.coordination\.k8s\.io \S+ already exists"
@@ -84,10 +86,11 @@ def without_fencing(lines: Sequence[str]) -> Sequence[str]:
     """Drop the errors that our own fence has caused. They follow a verdict, and hide its cause."""
     if not any(_FENCE_REFUSAL in line for line in lines):
         return lines
+    effects = (_ELECTOR_ERROR, _LOST_ELECTION, _STOPPING)
     return [
         line
         for line in lines
-        if not (_FENCE_REFUSAL in line or _ELECTOR_ERROR.search(line) or is_lost_election(line))
+        if not (_FENCE_REFUSAL in line or any(effect.search(line) for effect in effects))
     ]
 
 
