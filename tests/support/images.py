@@ -93,7 +93,8 @@ def base_image(scratch):
 
 def build(name, dockerfile, *arguments, folder=ROOT, check=True):
     flags = (f"--file={dockerfile}", f"--tag={name}", *(f"--build-arg={a}" for a in arguments))
-    command = ("buildah", "bud", "--layers", "--isolation=chroot", *flags, ".")
+    # Without --force-rm, a build that fails leaves its container mounted on the host.
+    command = ("buildah", "bud", "--layers", "--force-rm", "--isolation=chroot", *flags, ".")
     return run(*command, cwd=folder, check=check)
 
 
