@@ -17,6 +17,7 @@ from truready.core.evidence import (
     Summary,
 )
 from truready.core.judge import canary, first_pass, result
+from truready.core.judge.baselines import describe_loss
 from truready.core.judge.case import Case, parse
 from truready.core.judge.control import Control
 from truready.core.judge.objects import ObjectsWatch
@@ -551,7 +552,7 @@ class Judge:
         is_tried = self._situation.needs_proof
         has_control = is_tried and all(each.has_control for each in suspicions)
         lost = tuple(term.rights_to_blame[:3]) if any(each.kind for each in suspicions) else ()
-        cause = f"; its account may no longer {', '.join(lost)}" if lost else ""
+        cause = f"; {describe_loss(lost)}" if lost else ""
         judgement = replace(judgement, reason=judgement.reason + cause, is_final=not has_control)
         is_about_queues = any(not each.kind for each in suspicions)
         case = replace(

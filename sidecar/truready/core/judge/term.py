@@ -187,7 +187,7 @@ class Term:
     def _doubts(self, seconds: float) -> Iterator[str]:
         new, lost = self.counter.so_far, self._blamed_rights
         if seconds < FIRST_PASS and lost:
-            yield f"its account may no longer {lost[0]}, which new work may need"
+            yield f"{baselines.describe_loss(lost[:1])}, which new work may need"
         if lost or (self.first is None and seconds < FIRST_PASS + _LAST_READING):
             suspect = first_pass.SUSPECT_IF_NARROWED if lost else first_pass.SUSPECT
             yield from (fault.reason for fault in self.faults(new, self.baseline, suspect))
